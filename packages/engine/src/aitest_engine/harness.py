@@ -1,0 +1,23 @@
+"""What a harness, such as the pytest plugin, adds to a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from aitest_evidence import ComparisonRole, EvalResult
+
+
+@dataclass(frozen=True, kw_only=True)
+class Harness:
+    """Settings that belong to whoever runs the agent, and not to the agent."""
+
+    workspace_root: Path | None = None
+    """Where fresh working directories are made. By default, a folder that ends with the process."""
+    pricing_root: Path | None = None
+    """Where the search for `pricing.toml` starts. By default, the current directory."""
+    comparison_role: ComparisonRole | None = None
+    """Set on each result."""
+    on_result: Callable[[EvalResult], None] | None = None
+    """Gets each result once, on the engine's thread, even if the caller was cancelled."""
