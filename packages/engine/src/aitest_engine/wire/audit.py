@@ -1,0 +1,72 @@
+"""Describes a model request as it goes out, and sets the detail of its images."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+
+import httpx
+import msgspec
+
+from aitest_engine.errors import RunStopped
+from aitest_engine.wire.messages import Wire
+from aitest_engine.wire.reading import Json, UnreadableRequest, decode_body, read_request, wire_of
+from aitest_evidence import RequestAudit
+
+
+def is_model_request(request: httpx.Request) -> bool:
+    """Whether this asks a model for a reply, unlike a request for the list of models."""
+    return request.method == "POST" and wire_of(request.url.path) is not None
+
+
+def audit_request(
+    request: httpx.Request, request_id: str, image_detail: str | None
+) -> tuple[httpx.Request, RequestAudit]:
+    """The request to send, and its audit. With nothing to change, it is the very same request."""
+    try:
+        wire = wire_of(request.url.path)
+        if wire is None:
+            raise UnreadableRequest("it is not on the chat, responses or Anthropic wire")
+        body = decode_body(request.content)
+        sent = read_request(wire, body)
+        if image_detail and (slots := list(_detail_slots(wire, body))):
+            for slot in slots:
+                slot["detail"] = image_detail
+            request, sent = _with_body(request, body), read_request(wire, body)
+    except UnreadableRequest as error:
+        raise RunStopped(
+            "request_audit_error",
+            f"A model request could not be audited, so it was not sent: {error}."
+            " To run without audits, leave out audit_requests and image_detail.",
+        ) from error
+    return request, RequestAudit(
+        request_id=request_id,
+        model=sent.model,
+        tool_names=list(sent.tool_names),
+        reasoning_effort=sent.reasoning_effort,
+        image_details=[image.detail for image in sent.images],
+        image_count=len(sent.images),
+        instructions_sha256=hashlib.sha256(sent.system_prompt.encode()).hexdigest(),
+    )
+
+
+def _detail_slots(wire: Wire, body: Json) -> Iterator[Json]:
+    """The objects that hold an image's `detail`. Anthropic's wire has no such setting."""
+    for item in body["input" if wire == "responses" else "messages"]:
+        parts = item.get("content") or item.get("output")
+        for part in parts if isinstance(parts, list) else ():
+            match part:
+                case {"type": "image_url", "image_url": slot} | ({"type": "input_image"} as slot):
+                    yield slot
+
+
+def _with_body(request: httpx.Request, body: Json) -> httpx.Request:
+    headers = request.headers.copy()
+    headers.pop("content-length", None)
+    return httpx.Request(
+        request.method,
+        request.url,
+        headers=headers,
+        content=msgspec.json.encode(body),
+        extensions=request.extensions,
+    )

@@ -1,0 +1,45 @@
+"""A provider whose requests are answered in process, by a script or a recording."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from aitest_engine.errors import RunStopped
+from aitest_engine.wire.messages import ModelRequest, Reply
+from aitest_engine.wire.origin import Origin
+from aitest_engine.wire.reading import UnreadableRequest, decode_body, read_request
+from aitest_engine.wire.writing import write_chat_reply
+
+if TYPE_CHECKING:
+    import httpx
+
+
+def provider_for(model_name: str | None) -> dict[str, Any]:
+    """The SDK's provider settings. The runtime picks its built-in tools by the model's name."""
+    return {
+        "type": "openai",
+        "wire_api": "completions",
+        "base_url": "http://127.0.0.1:9/v1",  # Never opened: the request handler answers.
+        "model_id": model_name or "scripted",
+        "max_prompt_tokens": 1_000_000_000,  # Keeps stated usage from setting off compaction.
+    }
+
+
+class StandIn:
+    """A `Responder` for `provider_for`, made of a function from each request to its reply."""
+
+    def __init__(self, answer: Callable[[ModelRequest, Origin], Awaitable[Reply]]) -> None:
+        self._answer = answer
+
+    async def respond(self, request: httpx.Request, origin: Origin) -> httpx.Response:
+        import httpx
+
+        try:
+            asked = read_request("chat", decode_body(request.content))
+        except UnreadableRequest as error:
+            message = f"A model request could not be answered: {error}."
+            raise RunStopped("execution_error", message) from error
+        body = write_chat_reply(asked, await self._answer(asked, origin))
+        headers = {"content-type": body.content_type}
+        return httpx.Response(200, headers=headers, content=body.content)

@@ -1,0 +1,78 @@
+"""Writes a `Reply` on the chat wire, the one that the stand-in provider speaks."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from aitest_engine.wire.messages import Call, ModelRequest, Reply, Usage
+from aitest_engine.wire.reading import Json
+
+
+class Body(NamedTuple):
+    """The body of an HTTP response."""
+
+    content_type: str
+    content: bytes
+
+
+def json_body(value: object) -> Body:
+    return Body("application/json", msgspec.json.encode(value))
+
+
+def event_stream(events: Iterable[Json], *, end: bytes = b"") -> Body:
+    """Server-sent events, each named after its `type` if it has one."""
+    frames = (
+        (f"event: {event['type']}\n".encode() if "type" in event else b"")
+        + b"data: %b\n\n" % msgspec.json.encode(event)
+        for event in events
+    )
+    return Body("text/event-stream", b"".join(frames) + end)
+
+
+def fresh_id(prefix: str) -> str:
+    return f"{prefix}_{uuid.uuid4().hex[:24]}"
+
+
+def write_chat_reply(request: ModelRequest, reply: Reply) -> Body:
+    message: Json = {"role": "assistant", "content": reply.text}
+    if reply.reasoning is not None:
+        message["reasoning_content"] = reply.reasoning
+    if reply.calls:
+        message["tool_calls"] = [_tool_call(*numbered) for numbered in enumerate(reply.calls)]
+    head = {"id": fresh_id("chatcmpl"), "created": 0, "model": request.model}
+    usage = {"usage": _usage(reply.usage)} if reply.usage else {}
+    ending = {"index": 0, "finish_reason": "tool_calls" if reply.calls else "stop"}
+    if not request.stream:
+        choices = [{**ending, "message": message}]
+        return json_body({**head, "object": "chat.completion", "choices": choices, **usage})
+    head["object"] = "chat.completion.chunk"
+    chunks = [
+        {**head, "choices": [{"index": 0, "finish_reason": None, "delta": message}]},
+        {**head, "choices": [{**ending, "delta": {}}], **usage},
+    ]
+    return event_stream(chunks, end=b"data: [DONE]\n\n")
+
+
+def _tool_call(index: int, call: Call) -> Json:
+    if isinstance(call.arguments, str):
+        kind, given = "custom", {"input": call.arguments}
+    else:
+        kind, given = "function", {"arguments": msgspec.json.encode(call.arguments).decode()}
+    call_id = call.id or fresh_id("call")
+    return {"index": index, "id": call_id, "type": kind, kind: {"name": call.name, **given}}
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+        "prompt_tokens_details": {
+            "cached_tokens": usage.cache_read_tokens,
+            "cache_write_tokens": usage.cache_write_tokens,
+        },
+    }
