@@ -5,10 +5,17 @@ A field marked 4.1 is null in evidence that was loaded from schema 4.0.
 
 from __future__ import annotations
 
+import os
+from binascii import b2a_base64
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
+
+from aitest_evidence.absence import SKILL_TOOL, doubt_skill_absence, doubt_tool_absence
+from aitest_evidence.text import excerpt, printable
+from aitest_evidence.workspace import Workspace
 
 StopReason = Literal[
     "completed",
@@ -27,6 +34,10 @@ StopReason = Literal[
 Source = Literal["live", "scripted", "replay"]
 ComparisonRole = Literal["baseline", "treatment"]
 
+TOKEN_USAGE_KEYS = ("prompt", "completion", "total")
+# Not SVG, which is markup and can carry a script.
+_DISPLAYED_MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
 
 class ImageContent(Struct, kw_only=True, gc=False):
     """One image that a tool returned."""
@@ -35,6 +46,15 @@ class ImageContent(Struct, kw_only=True, gc=False):
     """The image itself; base64 in the file."""
     media_type: str
     """For example `image/png`."""
+
+    def __repr__(self) -> str:
+        return f"<ImageContent {excerpt(self.media_type)}, {len(self.data):,} bytes>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        media_type = self.media_type.lower()
+        if media_type not in _DISPLAYED_MEDIA_TYPES:
+            return {}
+        return {media_type: b2a_base64(self.data, newline=False).decode("ascii")}
 
 
 class ToolCall(Struct, kw_only=True):
@@ -77,6 +97,38 @@ class ToolCall(Struct, kw_only=True):
     requested_arguments: dict[str, Any] | None
     """4.1. What the model sent, where a hook changed it into `arguments`; otherwise null."""
 
+    @property
+    def evidence_complete(self) -> bool:
+        """Whether the call's end was captured: its output if it worked, or else its error."""
+        if not self.completion_received or self.success is None:
+            return False
+        outputs = (self.result, self.image_content, self.structured_content)
+        has_output = any(output is not None for output in outputs)
+        return has_output or (not self.success and self.error is not None)
+
+    @property
+    def images(self) -> list[ImageContent]:
+        """Every image that the call returned, in order."""
+        if self.image_content is None:
+            return list(self.additional_images)
+        media_type = self.image_media_type or "application/octet-stream"
+        first = ImageContent(data=self.image_content, media_type=media_type)
+        return [first, *self.additional_images]
+
+    def __repr__(self) -> str:
+        if self.denied or self.success is False:
+            ending = f"{'denied' if self.denied else 'failed'} {excerpt(self.error)}"
+        else:
+            ending = f"returned {excerpt(self.result)}" if self.success else "did not finish"
+        if self.exit_code:
+            ending += f", exit code {self.exit_code}"
+        if images := self.images:
+            ending += f", {len(images)} image(s)"
+        arguments = repr(self.arguments)
+        if len(arguments) > 80:
+            arguments = arguments[:80] + "..."
+        return f"<ToolCall {excerpt(self.name)} {arguments} {ending}>"
+
 
 class Turn(Struct, kw_only=True):
     """One step of the conversation."""
@@ -87,6 +139,10 @@ class Turn(Struct, kw_only=True):
     """The text. For a tool it is `[name] ` and what the model saw."""
     tool_calls: list[ToolCall]
     """The calls that an assistant turn asked for, in its order."""
+
+    def __repr__(self) -> str:
+        calls = f", calls {[call.name for call in self.tool_calls]}" if self.tool_calls else ""
+        return f"<Turn {excerpt(self.role)} {excerpt(self.content)}{calls}>"
 
 
 class UsageInfo(Struct, kw_only=True, gc=False):
@@ -108,6 +164,8 @@ class UsageInfo(Struct, kw_only=True, gc=False):
     """The effort that the request asked for."""
     duration_ms: float | None
     """How long the request took."""
+    priced: bool | None
+    """4.1. Whether `pricing.toml` had this model."""
 
 
 class RequestAudit(Struct, kw_only=True):
@@ -349,6 +407,157 @@ class EvalResult(Struct, kw_only=True, dict=True):
     prompt_name: str | None
     skill_info: Any
 
+    def __post_init__(self) -> None:
+        if self.token_usage:
+            for key in TOKEN_USAGE_KEYS:
+                if key not in self.token_usage:
+                    raise ValueError(f"Object missing required field `token_usage.{key}`")
+
+    def __repr__(self) -> str:
+        ending = self.stop_reason or ("completed" if self.success else "did not complete")
+        gaps = "" if self.evidence_complete else ", evidence incomplete"
+        tokens = "unknown" if self.total_tokens is None else f"{self.total_tokens:,}"
+        text = f"error {excerpt(self.error)}" if self.error else excerpt(self.final_response)
+        return (
+            f"<EvalResult {ending}{gaps}, {len(self.all_tool_calls)} tool call(s), "
+            f"{tokens} tokens, {text}>"
+        )
+
+    def walk(self) -> Iterator[tuple[str | None, EvalResult]]:
+        """This result under None, then each subagent's under a name such as `clerk/explore`."""
+        yield None, self
+        for child in self.subagent_invocations:
+            if child.result is not None:
+                for name, result in child.result.walk():
+                    yield child.name if name is None else f"{child.name}/{name}", result
+
+    # What the agent said and called. Its subagents have results of their own.
+
+    @property
+    def all_responses(self) -> list[str]:
+        """The text of each reply that had any."""
+        return [turn.content for turn in self.turns if turn.role == "assistant" and turn.content]
+
+    @property
+    def final_response(self) -> str | None:
+        """The last text that the model wrote; None if it wrote none."""
+        return next(reversed(self.all_responses), None)
+
+    @property
+    def all_tool_calls(self) -> list[ToolCall]:
+        """Each call that the model asked for, in order, failed and denied ones included."""
+        return [call for turn in self.turns for call in turn.tool_calls]
+
+    @property
+    def tool_names_called(self) -> set[str]:
+        """The names in `all_tool_calls`."""
+        return {call.name for call in self.all_tool_calls}
+
+    def tool_calls_for(self, name: str) -> list[ToolCall]:
+        """The calls of one tool, in order."""
+        return [call for call in self.all_tool_calls if call.name == name]
+
+    def tool_call_count(self, name: str) -> int:
+        """How many times the model called the tool."""
+        return len(self.tool_calls_for(name))
+
+    def tool_was_called(self, name: str) -> bool:
+        """Whether the model called the tool. For the opposite, use `assert_tool_not_called`."""
+        return name in self.tool_names_called
+
+    def tool_was_called_with(self, name: str, /, **arguments: object) -> bool:
+        """Whether one call had all of these arguments. It may have had others too."""
+        return any(arguments.items() <= c.arguments.items() for c in self.tool_calls_for(name))
+
+    def tool_was_called_from_server(self, server: str, tool: str) -> bool:
+        """Whether the model called the MCP server's tool, by the names that the server uses."""
+        if self.source is None:  # 4.0 has only the joined name.
+            return self.tool_was_called(f"{server}-{tool}".replace(".", "-"))
+        return any((c.mcp_server, c.mcp_tool) == (server, tool) for c in self.all_tool_calls)
+
+    def tool_call_arg(self, name: str, arg: str) -> Any:
+        """An argument of the tool's first call; None if there is no such call or argument."""
+        calls = self.tool_calls_for(name)
+        return calls[0].arguments.get(arg) if calls else None
+
+    def tool_images_for(self, name: str) -> list[ImageContent]:
+        """Every image that the tool returned, in order."""
+        return [image for call in self.tool_calls_for(name) for image in call.images]
+
+    def skill_was_invoked(self, name: str) -> bool:
+        """Whether the agent used the skill. For the opposite, use `assert_skill_not_invoked`."""
+        if self.skill_invocations is None:  # 4.0 has only the tool call.
+            calls = self.tool_calls_for(SKILL_TOOL)
+            return any(call.success and call.arguments.get("skill") == name for call in calls)
+        return any(skill.name == name for skill in self.skill_invocations)
+
+    # Absence, which covers subagents.
+
+    def assert_tool_not_called(self, name: str) -> None:
+        """Fail unless a complete run was offered the tool, and no agent in it tried to call it."""
+        __tracebackhide__ = True
+        if doubt := doubt_tool_absence(self, name):
+            raise AssertionError(printable(f"Expected no call of the tool {name!r}, but {doubt}"))
+
+    def assert_skill_not_invoked(self, name: str) -> None:
+        """Fail unless a complete run was offered the skill, and no agent in it tried to use it."""
+        __tracebackhide__ = True
+        if doubt := doubt_skill_absence(self, name):
+            raise AssertionError(printable(f"Expected no use of the skill {name!r}, but {doubt}"))
+
+    # Totals, with subagents.
+
+    @property
+    def total_input_tokens(self) -> int | None:
+        """All input, cached tokens included; None if any part is unknown."""
+        return self._known_total("prompt", "input_tokens")
+
+    @property
+    def total_output_tokens(self) -> int | None:
+        """All output, reasoning included; None if any part is unknown."""
+        return self._known_total("completion", "output_tokens")
+
+    @property
+    def total_tokens(self) -> int | None:
+        """Input and output; None if any part is unknown."""
+        return self._known_total("total", "input_tokens", "output_tokens")
+
+    def _known_total(self, key: str, *counts: str) -> int | None:
+        # In 4.0, `token_usage` may be the sum of only the requests that had counts.
+        for _, run in self.walk():
+            for usage in run.usage:
+                for count in counts:
+                    if getattr(usage, count) is None:
+                        return None
+        return self.token_usage.get(key)
+
+    # The working directory, which only a live result can read.
+
     def bind_workspace(self, directory: Path) -> None:
         """Let the file helpers read `directory`. The engine calls this on a live result."""
-        self.__dict__["_workspace"] = directory
+        self.__dict__["_workspace"] = Path(directory).absolute()
+
+    @property
+    def working_directory(self) -> Path | None:
+        """Where the run took place; None if that was not recorded."""
+        recorded = (self.configuration or {}).get("working_directory")
+        directory = self.__dict__.get("_workspace", recorded)
+        return None if directory is None else Path(directory)
+
+    def file(self, path: str | os.PathLike[str]) -> str:
+        """The text of a UTF-8 file in the working directory."""
+        return self._live_workspace().locate(path).read_text(encoding="utf-8-sig")
+
+    def file_exists(self, path: str | os.PathLike[str]) -> bool:
+        """Whether the working directory has a file or a folder at `path`."""
+        return self._live_workspace().locate(path).exists()
+
+    def files_matching(self, pattern: str) -> list[Path]:
+        """The files in the working directory that match a glob such as `**/*.py`, sorted."""
+        return self._live_workspace().matching(pattern)
+
+    def _live_workspace(self) -> Workspace:
+        return Workspace(self.__dict__.get("_workspace"))
+
+
+CopilotResult = EvalResult

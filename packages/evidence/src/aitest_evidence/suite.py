@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, field
 
+from aitest_evidence.rates import PassRate, pass_rates
 from aitest_evidence.run import EvalResult
+from aitest_evidence.text import excerpt
+
+SCHEMA_VERSION = "4.1"
+
+# The default of a field that is taken from the result. None would be a value.
+_FROM_RESULT: Any = UNSET
 
 
 class Failure(Struct, kw_only=True, gc=False):
@@ -21,47 +29,75 @@ class Failure(Struct, kw_only=True, gc=False):
 
 
 class TestReport(Struct, kw_only=True):
-    """One captured run, with the outcome of the test that made it."""
+    """One captured run, with the outcome of the test that made it.
+
+    The defaults serve code that builds an entry. A file must have every field.
+    """
 
     __test__: ClassVar[bool] = False
 
     name: str
     """The case: the test's id without the repetition."""
-    nodeid: str | None
+    nodeid: str | None = None
     """4.1. The id that pytest can rerun."""
-    iteration: int | None
+    iteration: int | None = None
     """The repetition, counted from 1; null if the test is not repeated."""
-    execution_id: str | None
+    execution_id: str | None = _FROM_RESULT
     """4.1. Shared by the entries of one execution of a test; a rerun gets another."""
     outcome: Literal["passed", "failed", "skipped"]
     """The test's outcome after cleanup. An expected failure is `skipped`."""
-    error: str | None
+    error: str | None = None
     """The whole assertion message; null if there was none."""
-    failure: Failure | None
+    failure: Failure | None = None
     """4.1. Where the test failed; null if it did not."""
-    properties: list[tuple[str, Any]]
+    properties: list[tuple[str, Any]] = field(default_factory=list)
     """The names and values given to `record_property`."""
-    redactions: list[str] | None
+    redactions: list[str] | None = field(default_factory=list)
     """4.1. The paths in this entry, outside `eval_result`, at which a secret was replaced."""
-    duration_ms: float
+    duration_ms: float = _FROM_RESULT
     """How long the run took."""
-    docstring: str | None
+    docstring: str | None = None
     """The test's docstring."""
-    class_docstring: str | None
+    class_docstring: str | None = None
     """Its class's docstring."""
-    agent_id: str
+    agent_id: str = _FROM_RESULT
     """The agent's name, with its side in a comparison."""
-    eval_name: str
+    eval_name: str = _FROM_RESULT
     """The same as `agent_id`."""
-    model: str | None
+    model: str | None = _FROM_RESULT
     """The model that was asked for or, if none was named, the one that answered."""
     eval_result: EvalResult | None
     """The run."""
 
     # Fields of 4.0 that have no meaning here. We write them null or empty.
-    assertions: list[Any]
-    skill_name: str | None
-    system_prompt_name: str | None
+    assertions: list[Any] = field(default_factory=list)
+    skill_name: str | None = None
+    system_prompt_name: str | None = None
+
+    def __post_init__(self) -> None:
+        result = self.eval_result
+        configuration = (result.configuration if result else None) or {}
+        role = result.comparison_role if result else None
+        if self.agent_id is _FROM_RESULT:
+            name = configuration.get("name") or self.name
+            self.agent_id = f"{name} ({role})" if role else name
+        if self.eval_name is _FROM_RESULT:
+            self.eval_name = self.agent_id
+        if self.model is _FROM_RESULT:
+            self.model = configuration.get("model") or (result.model_used if result else None)
+        if self.duration_ms is _FROM_RESULT:
+            self.duration_ms = result.duration_ms if result else 0.0
+        if self.execution_id is _FROM_RESULT:
+            # A run is an execution of its own, unless it is half of a comparison.
+            self.execution_id = result.run_id if result and not role else None
+
+    def __repr__(self) -> str:
+        iteration = "" if self.iteration is None else f" #{self.iteration}"
+        error = f", {excerpt(self.error)}" if self.error else ""
+        return (
+            f"<TestReport {excerpt(self.name, 120)}{iteration} {self.outcome}, "
+            f"agent {excerpt(self.eval_name)}{error}>"
+        )
 
 
 class Environment(Struct, kw_only=True):
@@ -110,3 +146,42 @@ class SuiteReport(Struct, kw_only=True):
     """A description of the suite, if it has one."""
     tests: list[TestReport]
     """One entry for each captured run."""
+
+    def __repr__(self) -> str:
+        notes = ", cut short" if self.complete is False else ""
+        if self.errors:
+            notes += f", {len(self.errors)} error(s)"
+        return (
+            f"<SuiteReport {excerpt(self.name)}: {self.passed} passed, {self.failed} failed, "
+            f"{self.skipped} skipped{notes}>"
+        )
+
+    @property
+    def total(self) -> int:
+        """How many entries there are: captured runs, not test functions."""
+        return len(self.tests)
+
+    @property
+    def pass_rate(self) -> float | None:
+        """Passed entries as a percentage of passed and failed ones; None if there are none."""
+        counted = self.passed + self.failed
+        return 100 * self.passed / counted if counted else None
+
+    @property
+    def total_tokens(self) -> int | None:
+        """The tokens of all runs; None if any part is unknown."""
+        parts = [entry.eval_result.total_tokens for entry in self.tests if entry.eval_result]
+        return None if None in parts else sum(filter(None, parts))
+
+    @property
+    def total_cost_usd(self) -> float | None:
+        """The cost of all runs; None if any part is unknown."""
+        parts = [entry.eval_result.cost_usd for entry in self.tests if entry.eval_result]
+        return None if None in parts else math.fsum(filter(None, parts))
+
+    def pass_rates(self) -> list[PassRate]:
+        """Each case's passes over its executions, in collection order.
+
+        Skips and replays do not count, and a case that has nothing else is left out.
+        """
+        return pass_rates(self.tests)

@@ -1,0 +1,167 @@
+"""Schema 4.0: the records that differ from 4.1, and how such a file becomes a 4.1 report.
+
+The schema is closed, so these never change. Whatever else a 4.1 record has reads as None.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from aitest_evidence import run, suite
+
+
+class _Record(Struct, gc=False):
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Give the record a None for each field that its namesake in 4.1 has gained."""
+        super().__init_subclass__(**kwargs)
+        current = getattr(run, cls.__name__, None) or getattr(suite, cls.__name__)
+        for name in current.__struct_fields__:
+            if not hasattr(cls, name):
+                setattr(cls, name, None)
+
+
+class ToolCall(_Record):
+    name: str
+    arguments: dict[str, Any]
+    result: str | None
+    error: str | None
+    duration_ms: float | None
+    image_content: bytes | None
+    image_media_type: str | None
+    additional_images: list[run.ImageContent]
+    call_id: str | None
+    completion_received: bool | None
+    success: bool | None
+
+
+class Turn(_Record):
+    role: str
+    content: str
+    tool_calls: list[ToolCall]
+
+
+class UsageInfo(_Record):
+    model: str
+    input_tokens: int | None
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    reasoning_tokens: int | None
+    reasoning_effort: str | None
+    duration_ms: float | None
+
+
+class DiscoveredSkill(_Record):
+    name: str
+    description: str
+    source: str
+    enabled: bool
+    user_invocable: bool
+    path: str | None
+    plugin_name: str | None
+    command_name: str | None
+    argument_hint: str | None
+
+
+class SkillDiscovery(_Record):
+    skills: list[DiscoveredSkill]
+    warnings: list[str]
+    errors: list[str]
+    complete: bool
+
+
+class SubagentInvocation(_Record):
+    invocation_id: str
+    name: str
+    status: str
+    duration_ms: float | None
+    result: EvalResult | None
+
+
+class EvalResult(_Record):
+    turns: list[Turn]
+    success: bool
+    error: str | None
+    duration_ms: float
+    token_usage: dict[str, int | None]
+    cost_usd: float
+    session_context_count: int
+    assertions: list[Any]
+    available_tools: list[run.ToolInfo]
+    skill_info: Any
+    skill_discovery: SkillDiscovery | None
+    effective_system_prompt: str | None
+    mcp_prompts: list[Any]
+    prompt_name: str | None
+    custom_agent_info: Any
+    premium_requests: float
+    instruction_files: list[run.InstructionFile]
+    configuration: dict[str, Any] | None
+    capture_errors: list[str]
+    evidence_complete: bool | None
+    request_audit: list[run.RequestAudit]
+    stop_reason: run.StopReason | None
+    usage: list[UsageInfo]
+    tool_calls_admitted: int
+    model_used: str | None
+    reasoning_traces: list[str]
+    permission_requested: bool
+    permissions: list[run.Permission]
+    subagent_invocations: list[SubagentInvocation]
+    comparison_role: run.ComparisonRole | None
+    clarification_stats: Any
+
+
+class TestReport(_Record):
+    name: str
+    outcome: Literal["passed", "failed", "skipped"]
+    duration_ms: float
+    eval_result: EvalResult | None
+    error: str | None
+    assertions: list[Any]
+    docstring: str | None
+    class_docstring: str | None
+    agent_id: str
+    eval_name: str
+    model: str | None
+    system_prompt_name: str | None
+    skill_name: str | None
+    iteration: int | None
+    properties: list[tuple[str, Any]]
+
+
+class SuiteReport(_Record):
+    schema_version: str
+    name: str
+    timestamp: str
+    duration_ms: float
+    tests: list[TestReport]
+    passed: int
+    failed: int
+    skipped: int
+    suite_docstring: str | None
+    models_without_pricing: list[str]
+
+
+def decode(data: bytes | str) -> suite.SuiteReport:
+    stored = msgspec.json.decode(data, type=SuiteReport)
+    report = msgspec.convert(stored, suite.SuiteReport, from_attributes=True)
+    report.schema_version = suite.SCHEMA_VERSION
+    unpriced = set(report.models_without_pricing)
+    for entry in report.tests:
+        if entry.eval_result is not None:
+            _forget_false_cost(entry.eval_result, unpriced)
+    return report
+
+
+def _forget_false_cost(result: run.EvalResult, unpriced: set[str]) -> bool:
+    """4.0 counts a cost that it does not know as 0. Return whether this one was such."""
+    children = [child.result for child in result.subagent_invocations if child.result]
+    forgotten = [child for child in children if _forget_false_cost(child, unpriced)]
+    models = {usage.model for usage in result.usage} or {result.model_used}
+    if forgotten or result.total_tokens is None or not unpriced.isdisjoint(models):
+        result.cost_usd = None
+    return result.cost_usd is None
