@@ -118,7 +118,7 @@ class ModelServer:
     def serve(self, received):
         """The status, headers and body that answer one HTTP request."""
         wire = wire_of(urlsplit(received.path).path)
-        if wire is None:
+        if wire is None or received.method != "POST":
             return error_response(HttpError(404, f"Nothing is served at {received.path}."))
         request = read_request(wire, received.body)
         self.requests.append(request)
@@ -221,7 +221,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body.content)
 
-    do_GET = do_POST
+    do_GET = do_CONNECT = do_POST
 
     def log_message(self, *args):
         pass

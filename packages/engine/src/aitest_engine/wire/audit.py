@@ -27,7 +27,7 @@ def audit_request(
         wire = wire_of(request.url.path)
         if wire is None:
             raise UnreadableRequest("it is not on the chat, responses or Anthropic wire")
-        body = decode_body(request.content)
+        body = decode_body(_decompressed(request))
         sent = read_request(wire, body)
         if image_detail and (slots := list(_detail_slots(wire, body))):
             for slot in slots:
@@ -50,6 +50,14 @@ def audit_request(
     )
 
 
+def _decompressed(request: httpx.Request) -> bytes:
+    """The runtime may compress with gzip or zstd. httpx undoes both, but only on a response."""
+    try:
+        return httpx.Response(200, headers=request.headers, content=request.content).content
+    except httpx.DecodingError as error:
+        raise UnreadableRequest("its body could not be decompressed") from error
+
+
 def _detail_slots(wire: Wire, body: Json) -> Iterator[Json]:
     """The objects that hold an image's `detail`. Anthropic's wire has no such setting."""
     for item in body["input" if wire == "responses" else "messages"]:
@@ -62,7 +70,8 @@ def _detail_slots(wire: Wire, body: Json) -> Iterator[Json]:
 
 def _with_body(request: httpx.Request, body: Json) -> httpx.Request:
     headers = request.headers.copy()
-    headers.pop("content-length", None)
+    for stale in ("content-length", "content-encoding"):
+        headers.pop(stale, None)
     return httpx.Request(
         request.method,
         request.url,

@@ -53,8 +53,10 @@ def as_reply(step: object, label: str) -> Reply:
             return step
         case Call():
             return Reply(calls=(step,))
-        case [_, *_] if all(isinstance(each, Call) for each in step):
-            return Reply(calls=tuple(step))
+        case [_, *_]:
+            calls = tuple(each for each in step if isinstance(each, Call))
+            if len(calls) == len(step):
+                return Reply(calls=calls)
     raise TypeError(
         f"{label} must be say(...), call(...) or a list of calls to make at once, not {step!r}."
     )
