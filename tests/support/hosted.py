@@ -34,6 +34,7 @@ class HostedCopilot(ModelServer):
         }
         return {
             "COPILOT_OFFLINE": "false",
+            "COPILOT_DISABLE_KEYTAR": "1",  # Leaves the owner's keychain alone.
             "COPILOT_API_URL": self.url,
             "COPILOT_DEBUG_GITHUB_API_URL": self.url,
             **proxies,

@@ -35,6 +35,12 @@ class StandIn:
     async def respond(self, request: httpx.Request, origin: Origin) -> httpx.Response:
         import httpx
 
+        if origin.purpose == "conversation-compaction":
+            raise RunStopped(
+                "execution_error",
+                "The runtime asked for a summary of the conversation, which only a live model can"
+                " write. Use a provider, or leave the limits that set off compaction as they are.",
+            )
         try:
             asked = read_request("chat", decode_body(request.content))
         except UnreadableRequest as error:
