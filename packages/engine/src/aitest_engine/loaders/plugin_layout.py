@@ -1,0 +1,111 @@
+"""Where the runtime looks for a plugin's components."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from aitest_engine.loaders.files import absolute, read_json_object, read_text
+
+# In the runtime's order. It reads the first alone.
+_MANIFEST_FOLDERS = (".plugin", ".", ".github/plugin", ".claude-plugin")
+_FOREIGN_MANIFEST_FOLDERS = (".cursor-plugin", ".codex-plugin")
+_OPEN_SCHEMA = "https://agent-plugins.org/schemas/"
+COPILOT_FOLDER = "com.github.copilot"
+
+
+@dataclass
+class Layout:
+    root: Path
+    manifest_file: Path | None = None
+    manifest: dict[str, Any] = field(default_factory=dict)
+    """As written."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The manifest as far as the runtime heeds it."""
+    follows_open_spec: bool = False
+    ignored: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return str(self.settings.get("name") or self.root.name)
+
+    def ignore(self, component: Path | str, reason: str) -> None:
+        if isinstance(component, Path):
+            component = component.relative_to(self.root).as_posix()
+        self.ignored.append(f"{component}: {reason}")
+
+    def locations(self, kind: str) -> list[Path]:
+        """The folders and files that hold the `agents`, `skills` or `commands`."""
+        default = self.root / kind
+        if self.follows_open_spec and kind != "skills":
+            default = self.root / COPILOT_FOLDER / kind
+        defaults = [default] if default.is_dir() else []
+        given = self.settings.get(kind)
+        if given is None:
+            return defaults
+        if isinstance(given, dict):
+            paths = self.given_paths(kind, given.get("paths") or [])
+            return paths if given.get("exclusive") else [*defaults, *paths]
+        return self.given_paths(kind, given)
+
+    def given_paths(self, kind: str, given: Any) -> list[Path]:
+        paths = []
+        for entry in given if isinstance(given, list) else [given]:
+            path = absolute(self.root / entry) if isinstance(entry, str) else None
+            if path is None or not path.is_relative_to(self.root):
+                self.ignore(f"`{kind}` entry {entry}", "it must be a path inside the plugin.")
+            elif not path.exists():
+                self.ignore(f"`{kind}` entry {entry}", "there is no such path. Correct it.")
+            else:
+                paths.append(path)
+        return paths
+
+    def is_plain_json(self, file: Path) -> bool:
+        try:
+            json.loads(read_text(file))
+        except json.JSONDecodeError as error:
+            reason = "Copilot takes no comments or trailing commas here"
+            self.ignore(file, f"{reason}. Make line {error.lineno} plain JSON.")
+            return False
+        return True
+
+
+def is_open_spec(document: dict[str, Any]) -> bool:
+    return str(document.get("$schema")).startswith(_OPEN_SCHEMA)
+
+
+def find_layout(root: Path) -> Layout:
+    files = (root / name / "plugin.json" for name in _MANIFEST_FOLDERS + _FOREIGN_MANIFEST_FOLDERS)
+    file = next((file for file in files if file.is_file()), None)
+    if file is None:
+        return Layout(root)
+    layout = Layout(root, file, read_json_object(file))
+    if file.parent != root and file.parent.name in _FOREIGN_MANIFEST_FOLDERS:
+        layout.ignore(
+            file,
+            "Copilot does not read a manifest here, so it names the plugin after its folder and "
+            "looks in the default places. Copy the manifest to .plugin/plugin.json.",
+        )
+    elif layout.is_plain_json(file):
+        layout.settings = layout.manifest
+    if is_open_spec(layout.settings):
+        layout.follows_open_spec = True
+        layout.settings = {"name": layout.manifest.get("name")}
+        _ignore_paths_in_open_manifest(layout)
+    return layout
+
+
+def _ignore_paths_in_open_manifest(layout: Layout) -> None:
+    extensions = layout.manifest.get("extensions")
+    sections = {"": layout.manifest}
+    if isinstance(extensions, dict):
+        sections |= {f"extensions.{key}.": value for key, value in extensions.items()}
+    for prefix, section in sections.items():
+        for kind in ("agents", "skills", "commands", "hooks", "mcpServers"):
+            if isinstance(section, dict) and (given := section.get(kind)):
+                names = [given] if isinstance(given, str | bool | int | float) else given
+                layout.ignore(
+                    f"`{prefix}{kind}` ({', '.join(map(str, names))})",
+                    "with the Agent Plugins `$schema`, Copilot takes no paths from the manifest. "
+                    f"It reads skills/, mcp.json and {COPILOT_FOLDER}/ alone.",
+                )

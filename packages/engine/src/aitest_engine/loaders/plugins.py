@@ -1,0 +1,236 @@
+"""Plugins. The runtime loads one by itself: this tells what it will find, and what it will not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from aitest_engine.loaders.agents import agent_from
+from aitest_engine.loaders.errors import LoadError
+from aitest_engine.loaders.files import (
+    StrPath,
+    existing_folder,
+    markdown_files,
+    read_json_object,
+    stem,
+)
+from aitest_engine.loaders.front_matter import Document, read_document
+from aitest_engine.loaders.mcp import Servers, servers_in
+from aitest_engine.loaders.plugin_layout import COPILOT_FOLDER, Layout, find_layout, is_open_spec
+from aitest_engine.loaders.skills import SKILL_FILE, Skill, load_skill, skill_files, skill_from
+
+_MCP_FILES = (".mcp.json", ".github/mcp.json")
+_HOOK_FILES = ("hooks.json", "hooks/hooks.json")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PluginMetadata:
+    name: str
+    version: str
+    description: str
+    author: str
+    """The author's name. Like the version and the description, it is empty if none is given."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugin:
+    metadata: PluginMetadata
+    path: Path
+    """The plugin's folder, for `plugin_directories`."""
+    manifest: dict[str, Any]
+    """The whole of `plugin.json`."""
+    agents: list[dict[str, Any]]
+    """As from `load_custom_agent`, but named `<plugin>:<file>` and with their `path`."""
+    skills: list[Skill]
+    """Its skills, then its commands, which the runtime offers as skills."""
+    mcp_servers: Servers
+    hooks: dict[str, Any]
+    """The actions for each event, as written."""
+    ignored: list[str]
+    """Each component that the runtime will leave out, and why. None of them is listed above."""
+
+
+def load_plugin(path: StrPath) -> Plugin:
+    layout = find_layout(existing_folder(path))
+    manifest = layout.manifest
+    author = manifest.get("author")
+    plugin = Plugin(
+        metadata=PluginMetadata(
+            name=str(manifest.get("name") or layout.name),
+            version=str(manifest.get("version") or ""),
+            description=str(manifest.get("description") or ""),
+            author=str((author.get("name") if isinstance(author, dict) else author) or ""),
+        ),
+        path=layout.root,
+        manifest=manifest,
+        agents=_agents(layout),
+        skills=_skills(layout),
+        mcp_servers=_servers(layout),
+        hooks=_hooks(layout),
+        ignored=layout.ignored,
+    )
+    parts = (plugin.agents, plugin.skills, plugin.mcp_servers, plugin.hooks, plugin.ignored)
+    if layout.manifest_file is None and not any(parts):
+        problem = "there is no plugin.json and no component here. Give the plugin's top folder."
+        raise LoadError(layout.root, problem)
+    return plugin
+
+
+def _markdown(layout: Layout, kind: str) -> list[Path]:
+    """The files of the `agents` or the `commands`. The runtime does not look in subfolders."""
+    locations = layout.locations(kind)
+    folders = dict.fromkeys((*locations, layout.root / kind, layout.root / COPILOT_FOLDER / kind))
+    files = dict.fromkeys(
+        file for path in folders for file in ([path] if path.is_file() else markdown_files(path))
+    )
+    found = []
+    for file in files:
+        if file.suffix == ".md" and (file in locations or file.parent in locations):
+            found.append(file)
+        elif layout.follows_open_spec:
+            reason = f"with the Agent Plugins `$schema`, Copilot reads {COPILOT_FOLDER}/{kind}/*.md"
+            layout.ignore(file, f"{reason}. Move the file there.")
+        else:
+            reason = f"Copilot reads the paths in the manifest's `{kind}`, or else {kind}/*.md"
+            layout.ignore(file, f"{reason}. List the file there.")
+    return found
+
+
+def _ignore_broken(layout: Layout, error: LoadError) -> None:
+    layout.ignore(
+        error.path, f"line {error.line}: {error.problem}" if error.line else error.problem
+    )
+
+
+def _agents(layout: Layout) -> list[dict[str, Any]]:
+    agents: dict[str, dict[str, Any]] = {}
+    for file in _markdown(layout, "agents"):
+        name = f"{layout.name}:{stem(file, 'agent')}"
+        try:
+            document = read_document(file)
+            for error in _agent_problems(document):
+                raise error
+            if name in agents:
+                raise LoadError(file, f"another agent is also named {name}. Rename one.")
+            agents[name] = agent_from(document, name, layout.root) | {"name": name, "path": file}
+        except LoadError as error:
+            _ignore_broken(layout, error)
+    return list(agents.values())
+
+
+def _agent_problems(document: Document) -> Iterator[LoadError]:
+    """What makes the runtime drop an agent that it reads for itself."""
+    fields = document.fields
+    if not document.text.startswith("---"):
+        yield LoadError(document.path, "start the file with front matter, between `---` lines.", 1)
+    if not isinstance(fields.get("description"), str):
+        yield document.error("description", "must be given, as text.")
+    for key in ("tools", "model"):
+        if not isinstance(fields.get(key, ""), str | list):
+            yield document.error(key, "must be text or a list. Fill it in or remove it.")
+    if not isinstance(fields.get("skills", []), list):
+        yield document.error("skills", "must be a list. Write it as [a, b].")
+    servers = fields.get("mcp-servers")
+    for name, server in servers.items() if isinstance(servers, dict) else ():
+        needed = (
+            {"tools", "args"} if isinstance(server, dict) and "command" in server else {"tools"}
+        )
+        if not isinstance(server, dict) or needed - server.keys():
+            yield document.error("mcp-servers", f"must give {name} its {sorted(needed)}.")
+
+
+def _skills(layout: Layout) -> list[Skill]:
+    locations = layout.locations("skills")
+    if not locations and "skills" not in layout.settings and (layout.root / SKILL_FILE).is_file():
+        locations = [layout.root]
+    files = dict.fromkeys(file for path in locations for file in skill_files(path))
+    for file in (*filter(Path.is_file, locations), *skill_files(layout.root / "skills")):
+        if file not in files:
+            layout.ignore(file, "its folder is not in the manifest's `skills`. List it there.")
+    skills: dict[str, Skill] = {}
+    for file in (*files, *_markdown(layout, "commands")):
+        try:
+            skill = (
+                load_skill(file) if file in files else skill_from(read_document(file), file.stem)
+            )
+        except LoadError as error:
+            _ignore_broken(layout, error)
+            continue
+        if skill.problems:
+            layout.ignore(file, skill.problems[0].removeprefix(str(file)).lstrip(",: "))
+        elif skills.setdefault(skill.name, skill) is not skill:
+            layout.ignore(file, f"another skill is also named {skill.name}. Rename one.")
+    return list(skills.values())
+
+
+def _first_source(
+    layout: Layout, kind: str, before: tuple[str, ...], after: tuple[str, ...]
+) -> tuple[Path, dict[str, Any]] | None:
+    """The one source of servers or hooks that the runtime reads: a file, or the manifest's own."""
+    given = layout.settings.get(kind)
+    named: list[Path] = []
+    if isinstance(given, list):
+        layout.ignore(f"`{kind}`", "Copilot takes one path or an object here, not a list.")
+    elif isinstance(given, dict) and layout.manifest_file:
+        named = [layout.manifest_file]
+    elif given is not None:
+        named = layout.given_paths(kind, given)
+    paths = (*(layout.root / n for n in before), *named, *(layout.root / n for n in after))
+    files = [file for file in dict.fromkeys(paths) if file.is_file()]
+    if not files:
+        return None
+    for file in files[1:]:
+        component = f"`{kind}`" if file == layout.manifest_file else file
+        first = files[0].relative_to(layout.root).as_posix()
+        layout.ignore(component, f"Copilot reads {first} in its place. Merge the two.")
+    if files[0] == layout.manifest_file:
+        return files[0], {kind: given}
+    document = read_json_object(files[0])
+    return (files[0], document) if layout.is_plain_json(files[0]) else None
+
+
+def _ignore_files(layout: Layout, names: tuple[str, ...], read: str) -> None:
+    for name in names:
+        if (layout.root / name).is_file():
+            layout.ignore(name, f"with this manifest, Copilot reads {read}. Move the file there.")
+
+
+def _servers(layout: Layout) -> Servers:
+    if layout.follows_open_spec:
+        source = _first_source(layout, "mcpServers", ("mcp.json",), ())
+        if source is None:
+            _ignore_files(layout, _MCP_FILES, "mcp.json")
+    else:
+        source = _first_source(layout, "mcpServers", _MCP_FILES, ())
+        if source is None:
+            _ignore_files(layout, ("mcp.json",), ".mcp.json")
+    if source is None:
+        return {}
+    file, document = source
+    if layout.follows_open_spec and not is_open_spec(document):
+        layout.ignore(file, "it lacks the Agent Plugins `$schema` that the manifest has. Add it.")
+        return {}
+    if "servers" in document and "mcpServers" not in document:
+        layout.ignore(file, "Copilot does not read `servers` here. Rename it to `mcpServers`.")
+        return {}
+    return {
+        name: {**server, "plugin_root": str(layout.root)} if "command" in server else server
+        for name, server in servers_in(document, file, layout.root).items()
+    }
+
+
+def _hooks(layout: Layout) -> dict[str, Any]:
+    own_file = f"{COPILOT_FOLDER}/hooks/hooks.json"
+    source = _first_source(
+        layout, "hooks", (), (own_file,) if layout.follows_open_spec else _HOOK_FILES
+    )
+    if source is None:
+        if layout.follows_open_spec:
+            _ignore_files(layout, _HOOK_FILES, own_file)
+        return {}
+    file, document = source
+    hooks = document.get("hooks")
+    if not isinstance(hooks, dict) or "hooks" in hooks:
+        layout.ignore(file, "Copilot looks for the events directly under `hooks`. Put them there.")
+        return {}
+    return hooks

@@ -1,0 +1,145 @@
+"""What a project or a plugin gives its users, as keyword arguments for `CopilotEval`."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from aitest_engine.loaders.agents import load_custom_agents
+from aitest_engine.loaders.files import (
+    StrPath,
+    existing_folder,
+    markdown_files,
+    read_text,
+    scratch_folder,
+)
+from aitest_engine.loaders.front_matter import read_document
+from aitest_engine.loaders.mcp import Servers, load_mcp_config
+from aitest_engine.loaders.plugins import load_plugin
+from aitest_engine.loaders.skills import SKILL_FILE, load_skill, skill_files, skill_from
+
+_CODE_OR_IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@(\S*[\w/])", re.DOTALL)
+
+
+def copilot_project(path: StrPath) -> dict[str, Any]:
+    """Copilot also reads the files of Claude Code, and its own come first."""
+    return _project(
+        existing_folder(path),
+        instructions=(".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md"),
+        folders=(".github", ".agents", ".claude"),
+        mcp_files=(".mcp.json", ".github/mcp.json", ".vscode/mcp.json"),
+    )
+
+
+def claude_project(path: StrPath) -> dict[str, Any]:
+    return _project(
+        existing_folder(path),
+        instructions=("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"),
+        folders=(".claude",),
+        mcp_files=(".mcp.json",),
+    )
+
+
+def plugin_project(path: StrPath) -> dict[str, Any]:
+    plugin = load_plugin(path)
+    return {
+        "name": plugin.metadata.name,
+        "plugin_directories": [str(plugin.path)],
+        # These replace the runtime's copies by name, so that their variables pass through us.
+        "mcp_servers": plugin.mcp_servers,
+    }
+
+
+def _project(
+    root: Path, instructions: tuple[str, ...], folders: tuple[str, ...], mcp_files: tuple[str, ...]
+) -> dict[str, Any]:
+    homes = [root / name for name in folders]
+    settings = {
+        "instructions": _instructions(root, [root / name for name in instructions]),
+        "instruction_directories": _instruction_directories(homes),
+        "skill_directories": _skill_directories(homes),
+        "custom_agents": _agents(homes),
+        "mcp_servers": _servers([root / name for name in mcp_files]),
+    }
+    return {"name": root.name, **{key: value for key, value in settings.items() if value}}
+
+
+def _instructions(root: Path, files: list[Path]) -> str:
+    """The files and those that they import with `@path`, each once, however it is reached."""
+    texts: dict[Path, str] = {}
+    pending = files[::-1]
+    while pending:
+        file = pending.pop()
+        if file.is_file() and file.resolve() not in texts:
+            text = texts[file.resolve()] = read_text(file).strip()
+            pending += _imports(text, file.parent, root)[::-1]
+    return "\n\n".join(dict.fromkeys(text for text in texts.values() if text))
+
+
+def _imports(text: str, folder: Path, root: Path) -> list[Path]:
+    """Only from inside the project: its instructions must not send a user's files to a model."""
+    names = (match[1] for match in _CODE_OR_IMPORT.finditer(text))
+    paths = (folder / name for name in names if name and len(name) < 256 and name.isprintable())
+    return [path for path in paths if path.resolve().is_relative_to(root.resolve())]
+
+
+def _instruction_directories(homes: list[Path]) -> list[str]:
+    directories = []
+    for home in homes:
+        if home.name == ".github" and (home / "instructions").is_dir():
+            directories.append(str(home / "instructions"))
+        if home.name == ".claude" and (rules := markdown_files(home / "rules")):
+            # The runtime reads `.claude/rules` under a folder that it is given. Given the project
+            # itself, it would also take every instruction file in its dependencies and fixtures.
+            copy = scratch_folder()
+            for rule in rules:
+                target = copy / rule.relative_to(home.parent)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(rule, target)
+            directories.append(str(copy))
+    return directories
+
+
+def _skill_directories(homes: list[Path]) -> list[str]:
+    folders: dict[str, Path] = {}
+    for home in homes:
+        for file in skill_files(home / "skills"):
+            folders.setdefault(load_skill(file).name, file.parent)
+        if home.name == ".claude":
+            for file in sorted((home / "commands").glob("*.md")):
+                name = skill_from(read_document(file, forgiving=True), file.stem).name
+                if name not in folders:
+                    folders[name] = _command_as_skill(file)
+    return [str(folder) for folder in folders.values()]
+
+
+def _command_as_skill(file: Path) -> Path:
+    """The runtime offers a project's commands as skills, but takes skills only as folders."""
+    document = read_document(file, forgiving=True)
+    skill = skill_from(document, file.stem)
+    fields = {**document.fields, "name": skill.name, "description": skill.description[:1024]}
+    if "argument-hint" in fields:
+        fields["argument-hint"] = document.string("argument-hint")
+    folder = scratch_folder() / file.stem
+    folder.mkdir()
+    header = json.dumps(fields, ensure_ascii=False)  # JSON is YAML.
+    (folder / SKILL_FILE).write_text(f"---\n{header}\n---\n{document.body}\n", encoding="utf-8")
+    return folder
+
+
+def _agents(homes: list[Path]) -> list[dict[str, Any]]:
+    agents: dict[str, dict[str, Any]] = {}
+    for home in homes:
+        if home.name != ".agents" and (home / "agents").is_dir():
+            for agent in load_custom_agents(home / "agents"):
+                agents.setdefault(agent["name"], agent)
+    return list(agents.values())
+
+
+def _servers(files: list[Path]) -> Servers:
+    servers: Servers = {}
+    for file in filter(Path.is_file, files):
+        for name, server in load_mcp_config(file).items():
+            servers.setdefault(name, server)
+    return servers
