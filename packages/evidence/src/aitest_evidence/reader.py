@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from json import detect_encoding
 from pathlib import Path
@@ -18,6 +21,7 @@ from aitest_evidence.suite import SCHEMA_VERSION, SuiteReport
 from aitest_evidence.text import printable
 
 MAX_FILE_BYTES = 4 * 1024**3
+_MARK_OF_4_0 = rb'"schema_version"\s*:\s*"4\.0"'
 _RESTORE = "Restore the file from where it was written, or run the tests again."
 
 
@@ -33,7 +37,8 @@ def load_suite_report(path: str | os.PathLike[str]) -> SuiteReport:
     """
     file = Path(path)
     try:
-        return _decode(_read(file))
+        with _collector_paused():
+            return _decode(_read(file))
     except (EvidenceError, *DECODE_ERRORS) as error:
         reason = _explain(error)
         if file.suffix == ".journal":
@@ -55,12 +60,39 @@ def _read(file: Path) -> bytes:
     return data
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes no cycles, and looking for them takes half of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _decode(data: bytes) -> SuiteReport:
+    try:
+        return _decode_strict_json(data)
+    except msgspec.DecodeError as error:
+        if isinstance(error, msgspec.ValidationError) or not re.search(_MARK_OF_4_0, data):
+            raise
+        from aitest_evidence import schema_4_0
+
+        try:
+            repaired = schema_4_0.as_strict_json(data)
+        except ValueError:
+            raise error from None
+        return _decode_strict_json(repaired)
+
+
+def _decode_strict_json(data: bytes) -> SuiteReport:
     version = msgspec.json.decode(data, type=_Header).schema_version
     if version == SCHEMA_VERSION:
-        report = SuiteReport(**asdict(stored := msgspec.json.decode(data, type=_stored_report())))
-        report.tests = [load_entry(entry) for entry in stored.tests]
-        return report
+        stored = msgspec.json.decode(data, type=_stored_report())
+        stored.tests = [load_entry(entry) for entry in stored.tests]
+        return SuiteReport(**asdict(stored))
     if version == "4.0":
         from aitest_evidence import schema_4_0
 

@@ -393,7 +393,7 @@ class EvalResult(Struct, kw_only=True, dict=True):
     instruction_files: list[InstructionFile]
     """The instruction files that the runtime loaded."""
     input_digests: dict[str, str] | None
-    """4.1. The SHA-256 of each input, under keys such as `prompt`, `skill:<name>`, `tool:<name>`."""
+    """4.1. The SHA-256 of each input, under a key such as `prompt` or `skill:<name>`."""
     available_tools: list[ToolInfo]
     """The tools that the model was offered."""
     effective_system_prompt: str | None

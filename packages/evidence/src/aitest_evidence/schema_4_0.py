@@ -5,12 +5,15 @@ The schema is closed, so these never change. Whatever else a 4.1 record has read
 
 from __future__ import annotations
 
+import json
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
 from aitest_evidence import run, suite
+from aitest_evidence.codec import encode
+from aitest_evidence.json_values import to_json_value
 
 
 class _Record(Struct, gc=False):
@@ -146,7 +149,12 @@ class SuiteReport(_Record):
     models_without_pricing: list[str]
 
 
-def decode(data: bytes | str) -> suite.SuiteReport:
+def as_strict_json(data: bytes) -> bytes:
+    """4.0 files may hold NaN, Infinity and lone surrogates. Each becomes a text that names it."""
+    return encode(json.loads(data, parse_constant=lambda name: to_json_value(float(name))[0]))
+
+
+def decode(data: bytes) -> suite.SuiteReport:
     stored = msgspec.json.decode(data, type=SuiteReport)
     report = msgspec.convert(stored, suite.SuiteReport, from_attributes=True)
     report.schema_version = suite.SCHEMA_VERSION
@@ -161,7 +169,7 @@ def _forget_false_cost(result: run.EvalResult, unpriced: set[str]) -> bool:
     """4.0 counts a cost that it does not know as 0. Return whether this one was such."""
     children = [child.result for child in result.subagent_invocations if child.result]
     forgotten = [child for child in children if _forget_false_cost(child, unpriced)]
-    models = {usage.model for usage in result.usage} or {result.model_used}
+    models = [usage.model for usage in result.usage] or [result.model_used or ""]
     if forgotten or result.total_tokens is None or not unpriced.isdisjoint(models):
         result.cost_usd = None
     return result.cost_usd is None

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import UNSET, Struct, field
 
+from aitest_evidence import tables
+from aitest_evidence.brief import brief
 from aitest_evidence.rates import PassRate, pass_rates
 from aitest_evidence.run import EvalResult
 from aitest_evidence.text import excerpt
@@ -99,6 +101,14 @@ class TestReport(Struct, kw_only=True):
             f"agent {excerpt(self.eval_name)}{error}>"
         )
 
+    def brief(self) -> dict[str, Any]:
+        """This entry as plain data to read, without what every run repeats.
+
+        The system prompt, digests, skill descriptions and image data are left out, and
+        `available_tools` holds only names. It cannot be loaded as evidence.
+        """
+        return brief(self)
+
 
 class Environment(Struct, kw_only=True):
     """What produced the evidence."""
@@ -185,3 +195,19 @@ class SuiteReport(Struct, kw_only=True):
         Skips and replays do not count, and a case that has nothing else is left out.
         """
         return pass_rates(self.tests)
+
+    def run_rows(self) -> list[dict[str, Any]]:
+        """One flat row for each entry, with its properties under `property.<name>`.
+
+        In all three tables `entry` is the position in `tests`. Sort by it for that order: a row
+        with a column's first value moves up into the first 100, where polars looks for types.
+        """
+        return tables.run_rows(self.tests)
+
+    def tool_call_rows(self) -> list[dict[str, Any]]:
+        """One flat row for each tool call. `subagent` is None for the agent's own."""
+        return tables.tool_call_rows(self.tests)
+
+    def usage_rows(self) -> list[dict[str, Any]]:
+        """One flat row for each model request. `subagent` is None for the agent's own."""
+        return tables.usage_rows(self.tests)

@@ -1,0 +1,59 @@
+"""The JSON Schema of an evidence file. `python -m aitest_evidence.schema` rewrites schema.json."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import json
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from aitest_evidence import run, suite
+
+SCHEMA_FILE = Path(__file__).with_name("schema.json")
+
+
+def build_schema() -> dict[str, Any]:
+    """The schema that the structs describe, with each field's docstring as its description."""
+    schema = msgspec.json.schema(suite.SuiteReport)
+    records = schema["$defs"]
+    descriptions = _field_docstrings()
+    for record_name, record in records.items():
+        # Defaults serve constructors. A file has every field.
+        record["required"] = list(record["properties"])
+        for name, field in record["properties"].items():
+            field.pop("default", None)
+            field["description"] = descriptions.get(
+                (record_name, name), "A field of 4.0 that has no meaning in 4.1: null or empty."
+            )
+    records["SuiteReport"]["properties"]["schema_version"]["const"] = suite.SCHEMA_VERSION
+    records["EvalResult"]["properties"]["token_usage"]["anyOf"] = [
+        {"maxProperties": 0},
+        {"required": list(run.TOKEN_USAGE_KEYS)},
+    ]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"aitest evidence {suite.SCHEMA_VERSION}",
+        **schema,
+    }
+
+
+def _field_docstrings() -> dict[tuple[str, str], str]:
+    """Python discards the string under a field, so it comes from the source."""
+    found = {}
+    for module in (run, suite):
+        for record in ast.parse(inspect.getsource(module)).body:
+            if isinstance(record, ast.ClassDef):
+                for pair in pairwise(record.body):
+                    match pair:
+                        case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                            found[record.name, name] = text
+    return found
+
+
+if __name__ == "__main__":
+    text = json.dumps(build_schema(), indent=2) + "\n"
+    SCHEMA_FILE.write_text(text, encoding="utf-8", newline="\n")
