@@ -16,7 +16,7 @@ from aitest_engine.loaders.files import (
     stem,
 )
 from aitest_engine.loaders.front_matter import Document, read_document
-from aitest_engine.loaders.mcp import servers_in, workspace_of
+from aitest_engine.loaders.mcp import Servers, servers_in, workspace_of
 
 _SDK_KEYS = (
     *("name", "display_name", "description", "prompt", "tools", "mcp_servers", "infer", "skills"),
@@ -99,14 +99,23 @@ def agent_from(document: Document, file_id: str, root: Path) -> dict[str, Any]:
         "reasoning_effort": document.string("reasoning-effort"),
         "skills": document.strings("skills"),
         "hooks": fields.get("hooks"),
-        "mcp_servers": servers_in({"mcpServers": fields.get("mcp-servers")}, document.path, root),
+        "mcp_servers": _own_servers(document, root),
     }
     return agent | {key: value for key, value in optional.items() if value}
 
 
+def _own_servers(document: Document, root: Path) -> Servers:
+    servers = document.fields.get("mcp-servers")
+    if isinstance(servers, list):  # A bare name refers to a server of the session.
+        servers = [server for server in servers if not isinstance(server, str)]
+    return (
+        {} if isinstance(servers, str) else servers_in({"mcpServers": servers}, document.path, root)
+    )
+
+
 def _model_id(model: str) -> str:
     """The id behind an editor's label: `Claude Sonnet 4.5 (copilot)` is `claude-sonnet-4.5`."""
-    if " " not in model and not model.startswith("GPT-"):
+    if " " not in model and not model.startswith(("GPT-", "Claude-", "Gemini-")):
         return model
     return "-".join(re.sub(r"\([^()]*\)", "", model).lower().split())
 

@@ -68,9 +68,8 @@ def _case(entry: Any, position: int, shared: dict[str, Any], file: Path) -> Skil
     prompt_key = next((key for key in _PROMPT_KEYS if isinstance(extra.get(key), str)), None)
     if prompt_key is None:
         raise LoadError(file, f'case {position} has no prompt. Add "prompt": "..." to it.')
-    case_id = extra.pop("id", None)
     return SkillEvalCase(
-        id=position if case_id is None else case_id if isinstance(case_id, int) else str(case_id),
+        id=_case_id(extra.pop("id", None), position),
         name=_take_text(extra, "name"),
         prompt=extra.pop(prompt_key),
         expected_output=_take_text(extra, "expected_output"),
@@ -81,6 +80,12 @@ def _case(entry: Any, position: int, shared: dict[str, Any], file: Path) -> Skil
         extra=extra,
         shared=shared,
     )
+
+
+def _case_id(written: Any, position: int) -> int | str:
+    if isinstance(written, int | float) and written % 1 == 0:
+        return int(written)
+    return position if written is None else str(written)
 
 
 def _take_text(extra: dict[str, Any], key: str) -> str | None:

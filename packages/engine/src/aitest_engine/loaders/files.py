@@ -42,7 +42,7 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
         yield Path(folder), subfolders, sorted(names)
 
 
-def markdown_files(root: Path) -> list[Path]:
+def markdown_files(root: Path, *, readmes: bool = False) -> list[Path]:
     """The Markdown files at any depth, less the READMEs that describe the folders themselves."""
     found = (
         folder / name
@@ -53,7 +53,7 @@ def markdown_files(root: Path) -> list[Path]:
     return [
         file
         for file in found
-        if file.name.lower() != "readme.md" or read_text(file).startswith("---")
+        if readmes or file.name.lower() != "readme.md" or read_text(file).startswith("---")
     ]
 
 

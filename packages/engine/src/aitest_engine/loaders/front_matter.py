@@ -75,8 +75,9 @@ def read_document(path: Path, *, forgiving: bool = False) -> Document:
     try:
         fields = _parse(header, path, first_line)
     except LoadError:
-        if not forgiving or not (fields := _parse_unquoted(header, path)):
+        if not forgiving or not (repaired := _parse_unquoted(header, path)):
             raise
+        fields = repaired
     return Document(path, text, fields, text[closing.end() :].strip(), has_front_matter=True)
 
 

@@ -15,7 +15,6 @@ Servers = dict[str, dict[str, Any]]
 _SETTINGS_FOLDERS = {".vscode", ".github", ".claude", ".cursor", ".copilot", ".gemini", ".vs"}
 _SECTIONS = ("servers", "mcpServers")
 _WORKSPACE_NAMES = ("workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR")
-_HTTP_TYPES = {"streamable-http", "streamable_http", "streamablehttp", "remote"}
 _SHAPES = {"command": str, "url": str, "args": list, "env": dict, "headers": dict, "tools": list}
 _SHAPE_NAMES = {str: "text", list: "a list", dict: "an object"}
 
@@ -50,14 +49,14 @@ def servers_in(document: Mapping[str, Any], file: Path, root: Path) -> Servers:
         **_input_defaults(document.get("inputs")),
     }
     servers = {}
-    for name, entry in _entries(document, file).items():
+    for name, entry in server_entries(document, file).items():
         server = _normalised(name, entry, file)
         if server.pop("disabled", False) is not True and server.pop("enabled", True) is not False:
             servers[name] = expand_known(_anchored(server, root), known)
     return servers
 
 
-def _entries(document: Mapping[str, Any], file: Path) -> dict[str, Any]:
+def server_entries(document: Mapping[str, Any], file: Path) -> dict[str, Any]:
     sections = [key for key in _SECTIONS if key in document]
     if not sections:
         return {
@@ -95,16 +94,23 @@ def _normalised(name: str, entry: Any, file: Path) -> dict[str, Any]:
     for key, shape in _SHAPES.items():
         if not isinstance(server.get(key, shape()), shape):
             raise _error(file, name, f"make `{key}` of server {name!r} {_SHAPE_NAMES[shape]}.")
+    if "timeout" in server:
+        try:
+            server["timeout"] = int(server["timeout"])
+        except (TypeError, ValueError, OverflowError):
+            problem = f"make `timeout` of server {name!r} a number of milliseconds."
+            raise _error(file, name, problem) from None
     if not (server.get("command") or server.get("url") or server.get("disabled")):
         raise _error(file, name, f"server {name!r} has no `command` and no `url`. Give it one.")
     return {"tools": ["*"], **server, **_as_text(server), "type": _transport(server)}
 
 
 def _transport(server: Mapping[str, Any]) -> str:
-    written = server.get("type", server.get("transport"))
-    if not isinstance(written, str):
-        return "stdio" if server.get("command") else "http"
-    return "http" if written.lower() in _HTTP_TYPES else written.lower()
+    """Clients have many names for the same three, so what the server is given decides."""
+    written = str(server.get("type", server.get("transport"))).lower()
+    if server.get("command") and not (server.get("url") and "http" in written):
+        return "local" if written == "local" else "stdio"
+    return "sse" if written == "sse" else "http"
 
 
 def _as_text(server: Mapping[str, Any]) -> dict[str, Any]:

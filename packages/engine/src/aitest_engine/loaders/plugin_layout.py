@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from aitest_engine.loaders.files import absolute, read_json_object, read_text
+from aitest_engine.loaders.plugin_rules import is_open_spec
 
-# In the runtime's order. It reads the first alone.
+# In the runtime's order. It reads the first alone, but prefers an Agent Plugins one at the top.
 _MANIFEST_FOLDERS = (".plugin", ".", ".github/plugin", ".claude-plugin")
 _FOREIGN_MANIFEST_FOLDERS = (".cursor-plugin", ".codex-plugin")
-_OPEN_SCHEMA = "https://agent-plugins.org/schemas/"
 COPILOT_FOLDER = "com.github.copilot"
 
 
@@ -70,15 +70,13 @@ class Layout:
         return True
 
 
-def is_open_spec(document: dict[str, Any]) -> bool:
-    return str(document.get("$schema")).startswith(_OPEN_SCHEMA)
-
-
 def find_layout(root: Path) -> Layout:
-    files = (root / name / "plugin.json" for name in _MANIFEST_FOLDERS + _FOREIGN_MANIFEST_FOLDERS)
-    file = next((file for file in files if file.is_file()), None)
-    if file is None:
+    paths = (root / name / "plugin.json" for name in _MANIFEST_FOLDERS + _FOREIGN_MANIFEST_FOLDERS)
+    files = [file for file in paths if file.is_file()]
+    if not files:
         return Layout(root)
+    top = root / "plugin.json"
+    file = top if top in files and is_open_spec(read_json_object(top)) else files[0]
     layout = Layout(root, file, read_json_object(file))
     if file.parent != root and file.parent.name in _FOREIGN_MANIFEST_FOLDERS:
         layout.ignore(

@@ -1,7 +1,6 @@
 """Plugins. The runtime loads one by itself: this tells what it will find, and what it will not."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,16 @@ from aitest_engine.loaders.files import (
     read_json_object,
     stem,
 )
-from aitest_engine.loaders.front_matter import Document, read_document
-from aitest_engine.loaders.mcp import Servers, servers_in
-from aitest_engine.loaders.plugin_layout import COPILOT_FOLDER, Layout, find_layout, is_open_spec
+from aitest_engine.loaders.front_matter import read_document
+from aitest_engine.loaders.mcp import Servers, server_entries, servers_in
+from aitest_engine.loaders.plugin_layout import COPILOT_FOLDER, Layout, find_layout
+from aitest_engine.loaders.plugin_rules import (
+    agent_problems,
+    is_open_spec,
+    open_manifest_problems,
+    open_server_problems,
+    server_problems,
+)
 from aitest_engine.loaders.skills import SKILL_FILE, Skill, load_skill, skill_files, skill_from
 
 _MCP_FILES = (".mcp.json", ".github/mcp.json")
@@ -69,19 +75,32 @@ def load_plugin(path: StrPath) -> Plugin:
         hooks=_hooks(layout),
         ignored=layout.ignored,
     )
-    parts = (plugin.agents, plugin.skills, plugin.mcp_servers, plugin.hooks, plugin.ignored)
-    if layout.manifest_file is None and not any(parts):
+    if problem := _refusal(layout, plugin):
+        ignored = [f"the whole plugin: {problem}.", *plugin.ignored]
+        return replace(plugin, agents=[], skills=[], mcp_servers={}, hooks={}, ignored=ignored)
+    return plugin
+
+
+def _refusal(layout: Layout, plugin: Plugin) -> str | None:
+    if layout.follows_open_spec:
+        return next(open_manifest_problems(layout.manifest), None)
+    if layout.settings or plugin.agents or plugin.skills or plugin.hooks:
+        return None
+    if layout.manifest_file is None and not (plugin.mcp_servers or plugin.ignored):
         problem = "there is no plugin.json and no component here. Give the plugin's top folder."
         raise LoadError(layout.root, problem)
-    return plugin
+    return "add a plugin.json with its `name`"
 
 
 def _markdown(layout: Layout, kind: str) -> list[Path]:
     """The files of the `agents` or the `commands`. The runtime does not look in subfolders."""
     locations = layout.locations(kind)
     folders = dict.fromkeys((*locations, layout.root / kind, layout.root / COPILOT_FOLDER / kind))
+    readmes = kind == "commands"  # A command needs no front matter, so a README is one too.
     files = dict.fromkeys(
-        file for path in folders for file in ([path] if path.is_file() else markdown_files(path))
+        file
+        for path in folders
+        for file in ([path] if path.is_file() else markdown_files(path, readmes=readmes))
     )
     found = []
     for file in files:
@@ -108,8 +127,8 @@ def _agents(layout: Layout) -> list[dict[str, Any]]:
         name = f"{layout.name}:{stem(file, 'agent')}"
         try:
             document = read_document(file)
-            for error in _agent_problems(document):
-                raise error
+            if problem := next(agent_problems(document), None):
+                raise problem
             if name in agents:
                 raise LoadError(file, f"another agent is also named {name}. Rename one.")
             agents[name] = agent_from(document, name, layout.root) | {"name": name, "path": file}
@@ -118,31 +137,13 @@ def _agents(layout: Layout) -> list[dict[str, Any]]:
     return list(agents.values())
 
 
-def _agent_problems(document: Document) -> Iterator[LoadError]:
-    """What makes the runtime drop an agent that it reads for itself."""
-    fields = document.fields
-    if not document.text.startswith("---"):
-        yield LoadError(document.path, "start the file with front matter, between `---` lines.", 1)
-    if not isinstance(fields.get("description"), str):
-        yield document.error("description", "must be given, as text.")
-    for key in ("tools", "model"):
-        if not isinstance(fields.get(key, ""), str | list):
-            yield document.error(key, "must be text or a list. Fill it in or remove it.")
-    if not isinstance(fields.get("skills", []), list):
-        yield document.error("skills", "must be a list. Write it as [a, b].")
-    servers = fields.get("mcp-servers")
-    for name, server in servers.items() if isinstance(servers, dict) else ():
-        needed = (
-            {"tools", "args"} if isinstance(server, dict) and "command" in server else {"tools"}
-        )
-        if not isinstance(server, dict) or needed - server.keys():
-            yield document.error("mcp-servers", f"must give {name} its {sorted(needed)}.")
-
-
 def _skills(layout: Layout) -> list[Skill]:
     locations = layout.locations("skills")
     if not locations and "skills" not in layout.settings and (layout.root / SKILL_FILE).is_file():
-        locations = [layout.root]
+        if layout.follows_open_spec:
+            _ignore_files(layout, (SKILL_FILE,), "skills/<name>/SKILL.md")
+        else:
+            locations = [layout.root]
     files = dict.fromkeys(file for path in locations for file in skill_files(path))
     for file in (*filter(Path.is_file, locations), *skill_files(layout.root / "skills")):
         if file not in files:
@@ -213,10 +214,26 @@ def _servers(layout: Layout) -> Servers:
     if "servers" in document and "mcpServers" not in document:
         layout.ignore(file, "Copilot does not read `servers` here. Rename it to `mcpServers`.")
         return {}
+    usable = _usable_entries(layout, file, server_entries(document, file))
     return {
         name: {**server, "plugin_root": str(layout.root)} if "command" in server else server
-        for name, server in servers_in(document, file, layout.root).items()
+        for name, server in servers_in({"mcpServers": usable}, file, layout.root).items()
     }
+
+
+def _usable_entries(layout: Layout, file: Path, entries: dict[str, Any]) -> dict[str, Any]:
+    problems = open_server_problems if layout.follows_open_spec else server_problems
+    usable = {}
+    for name, entry in entries.items():
+        problem = next(problems(entry), None)
+        if problem is None:
+            usable[name] = entry
+        elif layout.follows_open_spec:
+            layout.ignore(file, f"Copilot drops server {name}: {problem}.")
+        else:
+            layout.ignore(file, f"Copilot drops every server here because of {name}: {problem}.")
+            return {}
+    return usable
 
 
 def _hooks(layout: Layout) -> dict[str, Any]:

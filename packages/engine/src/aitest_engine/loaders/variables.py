@@ -18,7 +18,8 @@ _INTERPRETER = re.compile(r"python[\d.]*|node|bun|perl|ruby")
 _VARIABLE = re.compile(
     r"""\$(?:
         \{\{\s*(?:secrets|vars|var|env)\.(?P<workflow>\w+)\s*\}\}
-      | \{(?:(?P<scope>env|input|config|command):(?!-))?(?P<name>[A-Za-z_][\w.-]*|/)
+      | \{(?:(?P<scope>env|input|config|command|workspaceFolder):(?!-))?
+            (?P<name>(?(scope)\w|[A-Za-z_])[\w. -]*|/)
             (?::-(?P<default>(?:[^{}]|\{[^{}]*\})*))?\}
       | (?P<bare>[A-Za-z_]\w*)
     )""",
@@ -137,7 +138,7 @@ class _Expander:
 def _variable_name(match: re.Match[str]) -> str:
     name = match["workflow"] or match["name"] or match["bare"]
     if match["scope"] in (None, "env"):
-        return name
+        return re.sub(r"\W", "_", name).upper() if "." in name else name
     # With a prefix, an editor's `${input:path}` cannot pick up PATH.
     return re.sub(r"\W", "_", f"{match['scope']}_{name}").upper()
 
