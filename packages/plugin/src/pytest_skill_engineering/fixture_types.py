@@ -1,0 +1,48 @@
+"""The types of the fixtures, for tests that are type-checked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol
+
+from aitest_engine import CopilotEval
+from aitest_evidence import EvalResult
+
+__all__ = ["AbRun", "EvalRunner", "RecordedChat", "SessionOpener"]
+
+Attachments = Sequence[str | os.PathLike[str] | dict[str, Any]]
+
+
+class EvalRunner(Protocol):
+    """The `copilot_eval` fixture."""
+
+    async def __call__(
+        self, agent: CopilotEval, prompt: str, *, attachments: Attachments | None = None
+    ) -> EvalResult: ...
+
+
+class RecordedChat(Protocol):
+    """A conversation in which each message is one entry of the evidence."""
+
+    async def send(self, prompt: str, *, attachments: Attachments | None = None) -> EvalResult: ...
+
+
+class SessionOpener(Protocol):
+    """The `copilot_session` fixture."""
+
+    def __call__(self, agent: CopilotEval) -> AbstractAsyncContextManager[RecordedChat]: ...
+
+
+class AbRun(Protocol):
+    """The `ab_run` fixture."""
+
+    async def __call__(
+        self,
+        baseline: CopilotEval,
+        treatment: CopilotEval,
+        prompt: str,
+        *,
+        attachments: Attachments | None = None,
+    ) -> tuple[EvalResult, EvalResult]: ...

@@ -1,0 +1,65 @@
+"""The gates on pass rates, which decide whether failed evals fail the command."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+
+
+@dataclass
+class Gate:
+    """One threshold, and the saved outcomes that it is held against."""
+
+    case: str | None
+    """The one case that it covers; None for the suite's gate."""
+    minimum: Decimal
+    outcomes: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def counted(self) -> int:
+        return self.outcomes["passed"] + self.outcomes["failed"]
+
+    @property
+    def is_met(self) -> bool:
+        passed = self.outcomes["passed"]
+        return self.counted > 0 and Fraction(100 * passed, self.counted) >= self.minimum
+
+    def describe(self) -> str:
+        subject = "gate" if self.case is None else f"gate for {self.case}"
+        if not self.counted:
+            return f"{subject} FAILED: it has no passed or failed run to count"
+        passed = self.outcomes["passed"]
+        # Rounded down, so that a rate just short of the threshold never prints as reaching it.
+        rate = 10_000 * passed // self.counted / 100
+        return (
+            f"{subject} {'met' if self.is_met else 'FAILED'}: {passed} of {self.counted} runs"
+            f" passed ({rate:g}%), and {self.minimum}% is required"
+        )
+
+
+class Gates:
+    """The suite's gate, and those of the cases that a marker takes out of it."""
+
+    def __init__(
+        self,
+        suite_minimum: Decimal | None,
+        case_minimums: Mapping[str, str],
+        outcomes: Iterable[tuple[str, str]],
+    ) -> None:
+        self._suite = None if suite_minimum is None else Gate(None, suite_minimum)
+        self._cases = {case: Gate(case, Decimal(rate)) for case, rate in case_minimums.items()}
+        self.all = [*self._cases.values(), *([self._suite] if self._suite else [])]
+        for case, outcome in outcomes:
+            if gate := self._cases.get(case, self._suite):
+                gate.outcomes[outcome] += 1
+
+    def forgive(self, case: str) -> bool:
+        gate = self._cases.get(case, self._suite)
+        return gate is not None and gate.is_met
+
+    @property
+    def are_met(self) -> bool:
+        return all(gate.is_met for gate in self.all)

@@ -1,0 +1,86 @@
+"""Keeping secrets and terminal controls out of what pytest prints and writes for a test."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+
+from aitest_engine import Redactor
+from aitest_evidence import printable, to_json_value
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# Shorter ends give nothing away, and would match ordinary text.
+_SHORTEST_END = 6
+
+
+def redact_failure_text(text: str, redactor: Redactor) -> str:
+    """Redact secrets, and the ends that are left of one when pytest shortens it to `abc...xyz`."""
+    pieces = redactor.text(text).split("...")
+    for secret in redactor.secrets if len(pieces) > 1 else ():
+        head, tail, mask = secret[:_SHORTEST_END], secret[-_SHORTEST_END:], redactor.text(secret)
+        for index in range(len(pieces) - 1):
+            before, after = pieces[index], pieces[index + 1]
+            start = before.rfind(head)
+            if start >= 0 and secret.startswith(before[start:]):
+                pieces[index] = before[:start] + mask
+            end = after.find(tail) + len(tail)
+            if end >= len(tail) and secret.endswith(after[:end]):
+                pieces[index + 1] = mask + after[end:]
+    return "...".join(pieces)
+
+
+def without_colours(text: str, config: pytest.Config) -> str:
+    """Less the colours that pytest puts into an assertion's diff for a terminal."""
+    coloured = config.pluginmanager.has_plugin("terminalreporter") and (
+        config.get_terminal_writer().hasmarkup
+    )
+    return _COLOUR.sub("", text) if coloured else text
+
+
+def clean_report(
+    report: pytest.TestReport, redactor: Redactor, config: pytest.Config, *, is_eval: bool
+) -> None:
+    """Redact a report in place. An eval's may hold captured text, and is made inert as well."""
+
+    def clean(text: str) -> str:
+        if is_eval:
+            return printable(redact_failure_text(without_colours(text, config), redactor))
+        return redact_failure_text(text, redactor)
+
+    for name in ("longrepr", "sections", "wasxfail", "context"):
+        if hasattr(report, name):
+            setattr(report, name, _map_text(getattr(report, name), clean))
+    report.user_properties = [
+        _clean_property(name, value, redactor, is_eval=is_eval)
+        for name, value in report.user_properties
+    ]
+
+
+def _map_text(value: Any, change: Callable[[str], str]) -> Any:
+    """Change each string in a failure's representation, which is a tree of dataclasses."""
+    if isinstance(value, str):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)(_map_text(item, change) for item in value)
+    if type(value) is dict:
+        return {key: _map_text(item, change) for key, item in value.items()}
+    if dataclasses.is_dataclass(value):
+        for name, item in list(vars(value).items()):
+            vars(value)[name] = _map_text(item, change)
+    return value
+
+
+def _clean_property(
+    name: str, value: object, redactor: Redactor, *, is_eval: bool
+) -> tuple[str, object]:
+    plain, problem = to_json_value(value)
+    if problem and not isinstance(value, dict | list | tuple):
+        plain = printable(str(value))  # As JUnit would show it.
+    found: list[str] = []
+    label, plain = redactor.value([printable(str(name)), plain], "", found)
+    # An eval's values are always made plain: xdist loses a worker to one that it cannot send.
+    return (label, plain) if found or is_eval else (name, value)

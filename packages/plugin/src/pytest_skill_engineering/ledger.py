@@ -1,0 +1,125 @@
+"""The entries of this pytest run: in memory, in the journal, and at last in the file."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aitest_evidence import (
+    EvalResult,
+    EvidenceError,
+    Journal,
+    SuiteReport,
+    TestReport,
+    ToolInfo,
+    build_suite_report,
+    decode_entries,
+    describe_environment,
+    generate_json,
+)
+from pytest_skill_engineering.destination import Destination
+
+
+@dataclass
+class _Execution:
+    case: str
+    position: int
+    entries: dict[int, TestReport] = field(default_factory=dict)
+    """By the order in which their runs started."""
+
+
+class Ledger:
+    def __init__(self, destination: Destination, root: Path) -> None:
+        self._destination = destination
+        self._name = root.name
+        # Before the journal exists, or it would make the tree dirty.
+        self._environment = describe_environment(root)
+        self._journal = Journal(destination.journal)
+        self._journal_is_whole = True
+        self._executions: dict[str | None, _Execution] = {}
+        self._tools: dict[tuple[str, str], ToolInfo] = {}
+        self.report: SuiteReport | None = None
+        """What was last published, or should have been; None if anything came since."""
+        self.save_error: str | None = None
+
+    def add_run(
+        self, encoded: str, case: str, position: int, order: int, runtime: str | None
+    ) -> None:
+        """Take a run that has just ended, or the amended result of an earlier one."""
+        (entry,) = decode_entries(encoded)
+        self._environment.runtime = runtime or self._environment.runtime
+        self._share_tools(entry.eval_result)
+        execution = self._executions.setdefault(entry.execution_id, _Execution(case, position))
+        kept = execution.entries.setdefault(order, entry)
+        kept.eval_result = entry.eval_result
+        self._write_down(kept, whole=True)
+
+    def settle(self, encoded: str) -> None:
+        """Give the entries of one execution their test's outcome."""
+        (verdict,) = decode_entries(encoded)
+        for entry in self._executions[verdict.execution_id].entries.values():
+            for name in ("outcome", "error", "failure", "properties", "redactions"):
+                setattr(entry, name, getattr(verdict, name))
+            self._write_down(entry, whole=False)
+
+    def _share_tools(self, result: EvalResult | None) -> None:
+        """Tool definitions are most of a short run, and nearly every run has the same ones."""
+        for _, run in result.walk() if result else ():
+            for index, tool in enumerate(run.available_tools):
+                if (known := self._tools.setdefault((tool.name, tool.description), tool)) == tool:
+                    run.available_tools[index] = known
+
+    def _write_down(self, entry: TestReport, *, whole: bool) -> None:
+        self.report = None
+        try:
+            if self._journal_is_whole and not self._journal.path.exists():
+                # It is new, or a test has cleaned its folder.
+                for _, each in self.entries():
+                    self._journal.append(each)
+            elif whole:
+                self._journal.append(entry)
+            else:
+                self._journal.settle(entry)
+        except OSError:
+            self._journal_is_whole = False
+
+    def entries(self) -> Iterator[tuple[str, TestReport]]:
+        """Each entry with its case, in collection order, and a test's attempts in their own."""
+        for execution in sorted(self._executions.values(), key=lambda each: each.position):
+            for _, entry in sorted(execution.entries.items()):
+                yield execution.case, entry
+
+    def case_of(self, execution_id: str | None) -> str | None:
+        execution = self._executions.get(execution_id)
+        return execution.case if execution else None
+
+    def publish(self, *, complete: bool, errors: list[str]) -> None:
+        entries = (entry for _, entry in self.entries())
+        self.report = report = build_suite_report(
+            entries, self._name, complete=complete, errors=errors, environment=self._environment
+        )
+        try:
+            generate_json(report, self._destination.path)
+        except (OSError, EvidenceError) as error:
+            self.save_error = (
+                f"could not save the evidence to {self._destination.path}: {error}\n"
+                + self._keep_elsewhere(report)
+            )
+        else:
+            self.save_error = None
+            with suppress(OSError):
+                self._journal.path.unlink()
+
+    def _keep_elsewhere(self, report: SuiteReport) -> str:
+        journal = self._journal.path
+        if self._journal_is_whole and journal.is_file():
+            return f"Every run is in {journal}: read it with recover_suite_report."
+        try:
+            spare = Path(tempfile.mkdtemp(prefix="aitest-")) / self._destination.path.name
+            generate_json(report, spare)
+        except (OSError, EvidenceError) as error:
+            return f"Nor could it go to a temporary folder ({error}). {journal} may hold a part."
+        return f"It was saved to {spare} instead."

@@ -1,0 +1,44 @@
+"""What the recorder must know of the collected tests. With workers it never sees them itself."""
+
+from __future__ import annotations
+
+import pytest
+
+from pytest_skill_engineering import settings
+from pytest_skill_engineering.fixtures import uses_evals
+from pytest_skill_engineering.link import LINK
+from pytest_skill_engineering.repetitions import case_of, describe_repetitions
+
+
+class Planner:
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        for item in items:
+            settings.check_markers(item)
+
+    # Before xdist tells the controller that the collection is over.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        config, items = session.config, session.items
+        has_evals = any(map(uses_evals, items))
+        if has_evals and config.pluginmanager.has_plugin("timeout"):
+            from pytest_skill_engineering.timeouts import ThreadTimeouts
+
+            config.pluginmanager.register(ThreadTimeouts())
+        config.stash[LINK].send(
+            "plan",
+            has_evals=has_evals,
+            gates={case_of(item): gate for item in items if (gate := _planned_gate(item))},
+            notices=describe_repetitions(items),
+        )
+
+
+def gate_of(item: pytest.Item) -> str | None:
+    """The percentage of the test's own gate, if it has one."""
+    rate = settings.marked(item, "min_pass_rate")
+    return None if rate is None else str(rate)
+
+
+def _planned_gate(item: pytest.Item) -> str | None:
+    # A module's or a class's gate is not meant for the ordinary tests among its evals.
+    own = any("min_pass_rate" in mark.kwargs for mark in item.own_markers if mark.name == "aitest")
+    return gate_of(item) if own or uses_evals(item) else None

@@ -1,0 +1,63 @@
+"""pytest's entry point: the options, the markers, and which part runs in which process.
+
+A process that runs tests sends messages, and the one that the user started records them. Without
+workers they are the same process. Every pytest run imports this module, so neither it nor what it
+imports at the top may import the engine or the evidence package.
+"""
+
+from __future__ import annotations
+
+import pytest
+
+from pytest_skill_engineering import fixtures, settings
+from pytest_skill_engineering.link import LINK, DirectLink
+from pytest_skill_engineering.plan import Planner
+from pytest_skill_engineering.recorder import Recorder
+from pytest_skill_engineering.repetitions import Repeater
+from pytest_skill_engineering.selection import Selector
+
+MARKERS = (
+    "aitest(iterations=N, min_pass_rate=P): repeat a test N times; gate it on its own pass rate.",
+    "aitest_skip_report: keep this test's runs out of the evidence.",
+    "copilot: this test needs a Copilot login. A label for -m, which never skips.",
+)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("aitest", "Copilot evals")
+    group.addoption(
+        "--aitest-json",
+        metavar="PATH",
+        help="Where to save the evidence. Default: a new file under aitest-reports/.",
+    )
+    group.addoption(
+        "--aitest-iterations",
+        metavar="N",
+        type=settings.iterations_option,
+        default=1,
+        help="Run every collected test N times.",
+    )
+    group.addoption(
+        "--aitest-min-pass-rate",
+        metavar="P",
+        type=settings.pass_rate_option,
+        help="Fail if under P percent of the saved runs passed; otherwise forgive failed evals.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
+    register = config.pluginmanager.register
+    register(fixtures, "aitest-fixtures")
+    register(Repeater(), "aitest-repeater")
+    register(Selector(config), "aitest-selector")
+    register(Planner(), "aitest-planner")
+    if hasattr(config, "workerinput"):
+        from pytest_skill_engineering.workers import WorkerLink
+
+        config.stash[LINK] = WorkerLink(config.workerinput)
+    else:
+        recorder = Recorder(config)
+        register(recorder, "aitest-recorder")
+        config.stash[LINK] = DirectLink(recorder)

@@ -1,0 +1,209 @@
+"""The one object, in the process that the user started, that sees the evidence to its file."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_skill_engineering.destination import Destination
+from pytest_skill_engineering.gatekeeper import Gatekeeper
+from pytest_skill_engineering.signals import interrupt_on_termination, undisturbed
+
+if TYPE_CHECKING:
+    from pytest_skill_engineering.ledger import Ledger
+    from pytest_skill_engineering.workers import Worker
+
+
+class Recorder:
+    def __init__(self, config: pytest.Config) -> None:
+        self.destination = Destination(config)
+        self._config = config
+        self._lock = threading.RLock()  # Messages come from the engine's and the workers' threads.
+        self._ledger: Ledger | None = None
+        self._workers: dict[str, Worker] = {}
+        self._has_evals = self._handles_signals = False
+        self._notices: list[str] | None = None
+        self._gatekeeper = Gatekeeper(config)
+        config.pluginmanager.register(self._gatekeeper, "aitest-gatekeeper")
+        self._faults: list[str] = []
+        """What went wrong that pytest itself would not fail the command for."""
+        self._cut_short: list[str] = []
+        """Why tests or outcomes may be missing."""
+        self._summary_is_due = False
+
+    # Messages from the processes that run tests
+
+    def receive(self, kind: str, message: dict[str, Any]) -> None:
+        with self._lock:
+            try:
+                getattr(self, f"on_{kind}")(**message)
+            except Exception as error:
+                # On these threads it would be swallowed, and the loss would go unnoticed.
+                self._faults.append(f"The {kind} of a test could not be recorded: {error!r}")
+
+    def on_plan(self, has_evals: bool, gates: dict[str, str], notices: list[str]) -> None:
+        self._has_evals |= has_evals
+        self._gatekeeper.case_minimums |= gates
+        if self._notices is None:
+            self._notices = notices
+
+    def on_start(self) -> None:
+        self._has_evals = True
+
+    def on_run(self, entry: str, case: str, gate: str | None, **place: Any) -> None:
+        if self._ledger is None:
+            from pytest_skill_engineering.ledger import Ledger
+
+            self._ledger = Ledger(self.destination, self._config.rootpath)
+        self._ledger.add_run(entry, case, **place)
+        if gate is not None:
+            self._gatekeeper.case_minimums[case] = gate
+
+    def on_outcome(self, verdict: str, problems: list[str]) -> None:
+        self._faults += problems
+        if self._ledger:
+            self._ledger.settle(verdict)
+
+    def on_last_words(self, reason: str) -> None:
+        """The sender is about to exit on the spot. If it is this process, save now."""
+        self._cut_short.append(reason)
+        if not self._workers:
+            self._publish()
+            self._summarize()
+
+    # Workers
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        from pytest_skill_engineering.workers import Worker
+
+        self._workers[node.gateway.id] = Worker(node, self.destination, self.receive)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        self._workers.pop(node.gateway.id, None)
+        if error and self._has_evals:
+            self._lose_worker(node.gateway.id, "was lost, with any run that it had in flight")
+
+    def _lose_worker(self, name: str, how: str) -> None:
+        self._faults.append(f"Worker {name} {how}")
+        self._cut_short.append(self._faults[-1])
+
+    # The course of the session
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        if self.destination.was_given and (obstacle := self.destination.obstacle()):
+            raise pytest.UsageError(obstacle)
+
+    def pytest_report_collectionfinish(self) -> list[str]:
+        notices, self._notices = self._notices or [], []
+        return notices
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._cut_short.append(f"{report.nodeid or 'The suite'} could not be collected")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logstart(self) -> None:
+        if self._notices:  # A controller collects nothing, so it has not shown them yet.
+            self._write([(line, False) for line in self.pytest_report_collectionfinish()])
+        if self._has_evals and not self._handles_signals:
+            self._handles_signals = True
+            interrupt_on_termination(self._config)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        result = yield
+        if self._ledger and not self._cut_short:
+            self._gatekeeper.forgive(session, self._ledger)
+        return result
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # The reason given to `pytest.exit` may hold a secret, which only a tracker would know.
+        by_exit = excinfo.errisinstance(pytest.exit.Exception)
+        cause = "pytest.exit" if by_exit else str(excinfo.value) or "Ctrl-C"
+        self._cut_short.append(f"The suite was interrupted: {cause}")
+
+    def pytest_internalerror(self) -> None:
+        self._cut_short.append("pytest had an internal error")
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        if (reason := session.shouldfail) and not self._cut_short:
+            self._cut_short.append(f"The suite was interrupted: {reason}")
+        self._summary_is_due = True
+        # Before the fixtures that an interruption left are cleaned up, which may take longer than
+        # a cancelled job is given; and again afterwards, if they made runs.
+        self._save()
+        try:
+            yield
+        finally:
+            self._save()
+            if session.exitstatus == pytest.ExitCode.OK and self._must_fail():
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _save(self) -> None:
+        if not self._has_evals:
+            return
+        with undisturbed():
+            if self._workers:
+                from pytest_skill_engineering.workers import halt_workers
+
+                reason = self._cut_short[-1] if self._cut_short else "The suite has ended"
+                for name in halt_workers(self._workers, reason):
+                    self._lose_worker(name, "did not hand over the runs that it had in flight")
+                self._workers.clear()
+            self._publish()
+
+    def _publish(self) -> None:
+        with self._lock:
+            if self._ledger and self._ledger.report is None:
+                errors = list(dict.fromkeys(self._cut_short + self._faults))
+                self._ledger.publish(complete=not self._cut_short, errors=errors)
+
+    def _must_fail(self) -> bool:
+        if self._faults or (self._ledger and self._ledger.save_error):
+            return True
+        gates = self._gatekeeper.gates(self._ledger)
+        return gates is not None and (bool(self._cut_short) or not gates.are_met)
+
+    # The closing summary
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self) -> None:
+        self._summarize()
+
+    def pytest_unconfigure(self) -> None:
+        if self._summary_is_due:  # After some endings pytest asks for none.
+            self._summarize()
+
+    def _summarize(self) -> None:
+        self._summary_is_due = False
+        gates, journals = self._gatekeeper.gates(self._ledger), self.destination.other_journals()
+        if not (self._ledger or gates or journals or self._faults or self.destination.was_given):
+            return
+        from pytest_skill_engineering import summary
+
+        lines = [
+            *summary.describe_journals(journals),
+            *summary.describe_evidence(self._ledger, self.destination, self._faults),
+            *summary.describe_gates(
+                gates, self._gatekeeper.forgiven, cut_short=bool(self._cut_short)
+            ),
+        ]
+        self._write(lines, title="aitest")
+
+    def _write(self, lines: list[tuple[str, bool]], title: str | None = None) -> None:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and title:
+            terminal.write_sep("=", title)
+        for text, is_bad in lines:
+            if terminal:
+                terminal.write_line(text, red=is_bad)
+            else:
+                print(text, file=sys.stderr)

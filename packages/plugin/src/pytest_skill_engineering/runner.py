@@ -1,0 +1,128 @@
+"""Starting runs for the fixtures. Every run gets its place in the evidence here."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from pathlib import Path
+
+import pytest
+
+from aitest_engine import CopilotEval, Harness, open_session, prepare_runtime, run_copilot
+from aitest_evidence import ComparisonRole, EvalResult
+from pytest_skill_engineering.execution import Run
+from pytest_skill_engineering.fixture_types import Attachments, RecordedChat
+from pytest_skill_engineering.link import LINK
+from pytest_skill_engineering.signals import interrupt_on_termination
+from pytest_skill_engineering.tracker import Tracker
+
+
+def start_runner(first: pytest.Item, tmp_path_factory: pytest.TempPathFactory) -> Runner:
+    config, link = first.config, first.config.stash[LINK]
+    if obstacle := link.obstacle():
+        pytest.fail(f"aitest: no run was started: {obstacle}", pytrace=False)
+    tracker = Tracker(first)
+    tracker.redactor.learn(CopilotEval())  # The environment's secrets, for a test that fails early.
+    config.pluginmanager.register(tracker, "aitest-tracker")
+    link.send("start")
+    interrupt_on_termination(config)
+    # On a cold machine this fetches the runtime, with a line of progress that must be seen.
+    capture = config.pluginmanager.get_plugin("capturemanager")
+    with capture.global_and_fixture_disabled() if capture else nullcontext():
+        prepare_runtime()
+    # One folder for all runs: each `mktemp` lists the ones before it.
+    return Runner(tracker, tmp_path_factory.mktemp("aitest"), config.rootpath)
+
+
+class Runner:
+    def __init__(self, tracker: Tracker, workspace_root: Path, pricing_root: Path) -> None:
+        self._tracker = tracker
+        self._workspace_root = workspace_root
+        self._pricing_root = pricing_root
+
+    async def run(
+        self, agent: CopilotEval, prompt: str, *, attachments: Attachments | None = None
+    ) -> EvalResult:
+        __tracebackhide__ = True
+        return await self.run_as(None, agent, prompt, attachments)
+
+    async def run_as(
+        self,
+        role: ComparisonRole | None,
+        agent: CopilotEval,
+        prompt: str,
+        attachments: Attachments | None,
+    ) -> EvalResult:
+        __tracebackhide__ = True
+        self.admit(agent)
+        with _recorded(self._tracker, role) as run:
+            harness = self._harness(role, lambda result: self._tracker.end_run(run, result))
+            return await run_copilot(agent, prompt, attachments=attachments, harness=harness)
+
+    @asynccontextmanager
+    async def open_session(self, agent: CopilotEval) -> AsyncIterator[RecordedChat]:
+        self.admit(agent)
+        chat = _Chat(self._tracker)
+        try:
+            async with open_session(agent, harness=self._harness(None, chat.take)) as chat.inner:
+                yield chat
+        finally:
+            if chat.last:
+                self._tracker.send_run(chat.last)
+
+    def admit(self, agent: CopilotEval) -> None:
+        """Check that this is an agent, and learn its secrets."""
+        __tracebackhide__ = True
+        if not isinstance(agent, CopilotEval):
+            raise TypeError(f"The agent must be a CopilotEval, not a {type(agent).__name__}.")
+        self._tracker.redactor.learn(agent)
+
+    def _harness(
+        self, role: ComparisonRole | None, on_result: Callable[[EvalResult], None]
+    ) -> Harness:
+        return Harness(
+            workspace_root=self._workspace_root,
+            pricing_root=self._pricing_root,
+            comparison_role=role,
+            on_result=on_result,
+        )
+
+
+class _Chat:
+    """A conversation may outlive a test. Each message belongs to the test that sends it."""
+
+    inner: RecordedChat
+
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        self._waiting: deque[Run] = deque()
+        self.last: Run | None = None
+
+    async def send(self, prompt: str, *, attachments: Attachments | None = None) -> EvalResult:
+        __tracebackhide__ = True
+        with _recorded(self._tracker, None) as run:
+            self._waiting.append(run)
+            try:
+                return await self.inner.send(prompt, attachments=attachments)
+            except Exception:
+                if run in self._waiting:
+                    self._waiting.remove(run)
+                raise
+
+    def take(self, result: EvalResult) -> None:
+        self.last = self._waiting.popleft()
+        self._tracker.end_run(self.last, result)
+
+
+@contextmanager
+def _recorded(tracker: Tracker, role: ComparisonRole | None) -> Iterator[Run]:
+    __tracebackhide__ = True
+    run = tracker.start_run(role)
+    try:
+        yield run
+    except Exception:  # A mistake in the call. After a cancellation a result is still to come.
+        tracker.end_run(run, None)
+        raise
+    tracker.send_run(run)
+    tracker.raise_if_halted()

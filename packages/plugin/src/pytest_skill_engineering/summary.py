@@ -1,0 +1,131 @@
+"""The lines of the closing summary."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from aitest_evidence import SuiteReport, printable
+
+if TYPE_CHECKING:
+    from pytest_skill_engineering.destination import Destination
+    from pytest_skill_engineering.gate import Gates
+    from pytest_skill_engineering.ledger import Ledger
+
+Line = tuple[str, bool]
+"""Some text, and whether it is bad news."""
+
+_SOURCE_NOTES = {
+    "scripted": "scripted runs test the wiring, not a model",
+    "replay": "a replay is no new sample of a model",
+}
+
+
+def describe_journals(journals: list[Path]) -> Iterator[Line]:
+    for journal in journals:
+        yield _bad(
+            f"unpublished runs: {journal} is the journal of another pytest run, which was killed,"
+            " could not save, or is still going. Read it with recover_suite_report, then delete it."
+        )
+
+
+def describe_evidence(
+    ledger: Ledger | None, destination: Destination, faults: list[str]
+) -> Iterator[Line]:
+    if ledger is None or (report := ledger.report) is None:
+        yield from (_bad(f"error: {fault}") for fault in faults)
+        if destination.was_given:
+            stale = " The file there is from an earlier run." if destination.path.exists() else ""
+            yield _plain(f"no run was captured, so {destination.path} was not written.{stale}")
+        return
+    yield from map(_plain, _totals(report))
+    yield from _unfinished_runs(report)
+    yield from map(_plain, _pass_rates(report))
+    yield from (_bad(f"error: {error}") for error in report.errors or ())
+    if ledger.save_error:
+        yield _bad(f"error: {ledger.save_error}")
+    else:
+        yield _plain(f"evidence{'' if report.complete else ' (incomplete)'}: {destination.path}")
+
+
+def describe_gates(gates: Gates | None, forgiven: int, *, cut_short: bool) -> Iterator[Line]:
+    if gates is None:
+        return
+    if forgiven:
+        yield _plain(f"forgiven by the gate: {_count(forgiven, 'failure')}, shown and saved")
+    for gate in gates.all:
+        yield printable(gate.describe()), not gate.is_met
+    if cut_short:
+        yield _bad("gate FAILED: the suite was cut short, so these counts are only a part of it")
+
+
+def _totals(report: SuiteReport) -> Iterator[str]:
+    results = [entry.eval_result for entry in report.tests if entry.eval_result]
+    sources = Counter(str(result.source) for result in results)
+    kinds = ", ".join(f"{number} {source}" for source, number in sources.items())
+    outcomes = f"{report.passed} passed, {report.failed} failed, {report.skipped} skipped"
+    yield f"{_count(report.total, 'run')} ({kinds}): {outcomes}"
+    yield from (f"note: {_SOURCE_NOTES[source]}" for source in sources if source in _SOURCE_NOTES)
+
+    tokens = [result.total_tokens for result in results]
+    yield "tokens: " + _sum(f"{sum(filter(None, tokens)):,}", tokens.count(None), len(tokens))
+    costs = [result.cost_usd for result in results]
+    cost = _sum(_dollars(math.fsum(filter(None, costs))), costs.count(None), len(costs))
+    if report.models_without_pricing:
+        cost += f"; no price in pricing.toml for {', '.join(report.models_without_pricing)}"
+    yield f"cost: {cost}"
+
+
+def _sum(known: str, unknown: int, runs: int) -> str:
+    if unknown == runs:
+        return "unknown"
+    return f"at least {known} (unknown for {_count(unknown, 'run')})" if unknown else known
+
+
+def _dollars(amount: float) -> str:
+    """With two significant digits at least, so that a small cost never reads as none."""
+    digits = max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2
+    return f"${amount:,.{digits}f}"
+
+
+def _unfinished_runs(report: SuiteReport) -> Iterator[Line]:
+    runs = [(e, e.eval_result) for e in report.tests if e.eval_result and not e.eval_result.success]
+    reasons = Counter(result.stop_reason for entry, result in runs if entry.outcome == "failed")
+    if reasons:
+        causes = ", ".join(f"{number} {reason}" for reason, number in reasons.items())
+        yield _plain(
+            f"failed runs that did not complete: {reasons.total()} of {report.failed} ({causes})"
+        )
+    passed = (
+        f"passed, although its run did not complete ({result.stop_reason}): {entry.nodeid}"
+        for entry, result in runs
+        if entry.outcome == "passed"
+    )
+    yield from map(_bad, dict.fromkeys(passed))
+
+
+def _pass_rates(report: SuiteReport) -> Iterator[str]:
+    repeated = {entry.name for entry in report.tests if entry.iteration is not None}
+    rates = [rate for rate in report.pass_rates() if rate.name in repeated or rate.executions > 1]
+    if rates:
+        yield "passes of each repeated case, with the 95% interval of its pass rate:"
+    for rate in rates:
+        # Rounded outwards, so that no interval reads as surer than it is.
+        interval = f"{math.floor(100 * rate.low)}% to {math.ceil(100 * rate.high)}%"
+        outage = f"  ({rate.incomplete} failed with an incomplete run)" if rate.incomplete else ""
+        yield f"  {f'{rate.passes}/{rate.executions}':>7}  {interval:>12}  {rate.name}{outage}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _plain(text: str) -> Line:
+    return printable(text), False
+
+
+def _bad(text: str) -> Line:
+    return printable(text), True
