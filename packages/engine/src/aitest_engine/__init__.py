@@ -1,0 +1,69 @@
+"""Run real GitHub Copilot sessions, and capture their evidence."""
+
+from aitest_engine.config import CopilotEval
+from aitest_engine.guards.permissions import PermissionRequest
+from aitest_engine.guards.redaction import Redactor
+from aitest_engine.harness import Harness
+from aitest_engine.loaders import (
+    LoadError,
+    Plugin,
+    PluginMetadata,
+    Skill,
+    SkillError,
+    SkillEvalCase,
+    SkillMetadata,
+    has_skill_evals,
+    load_custom_agent,
+    load_custom_agents,
+    load_instruction_file,
+    load_instruction_files,
+    load_mcp_config,
+    load_plugin,
+    load_prompt_file,
+    load_prompt_files,
+    load_skill,
+    load_skill_evals,
+    load_system_prompts,
+)
+from aitest_engine.run import Chat, interrupt_runs, open_session, run_copilot, run_many
+from aitest_engine.runtime.locate import prepare_runtime
+from aitest_engine.runtime.pool import runtime_version
+from aitest_engine.session.prompt import Attachment
+from aitest_engine.testing import ScriptedModel
+from aitest_engine.tools.cli import CLITool
+
+__all__ = [
+    "Attachment",
+    "CLITool",
+    "Chat",
+    "CopilotEval",
+    "Harness",
+    "LoadError",
+    "PermissionRequest",
+    "Plugin",
+    "PluginMetadata",
+    "Redactor",
+    "ScriptedModel",
+    "Skill",
+    "SkillError",
+    "SkillEvalCase",
+    "SkillMetadata",
+    "has_skill_evals",
+    "interrupt_runs",
+    "load_custom_agent",
+    "load_custom_agents",
+    "load_instruction_file",
+    "load_instruction_files",
+    "load_mcp_config",
+    "load_plugin",
+    "load_prompt_file",
+    "load_prompt_files",
+    "load_skill",
+    "load_skill_evals",
+    "load_system_prompts",
+    "open_session",
+    "prepare_runtime",
+    "run_copilot",
+    "run_many",
+    "runtime_version",
+]

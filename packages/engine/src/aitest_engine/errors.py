@@ -1,4 +1,7 @@
-"""The one way in which a part of the engine ends a run."""
+"""How a part of the engine ends a run, and how its messages suggest a name."""
+
+import difflib
+from collections.abc import Iterable
 
 from aitest_evidence import StopReason
 
@@ -10,3 +13,12 @@ class RunStopped(Exception):
         super().__init__(message)
         self.reason: StopReason = reason
         self.message = message
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence with the nearest known name, or else with the first few. It starts with a space."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(name, names, n=1) or [n for n in names if name in n]
+    if nearest:
+        return f" Did you mean {nearest[0]!r}?"
+    return f" There are: {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else ""

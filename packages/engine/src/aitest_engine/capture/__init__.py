@@ -1,0 +1,1 @@
+"""Turns a session's events into evidence. The fold itself touches neither disk nor runtime."""

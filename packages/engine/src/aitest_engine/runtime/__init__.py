@@ -1,0 +1,1 @@
+"""Finds the Copilot runtime and keeps it warm. No other package imports the SDK."""

@@ -1,0 +1,65 @@
+"""The settings that are saved with a run: a list of allowed keys, so that nothing leaks by default."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from aitest_engine.tools import adapt_tools
+
+if TYPE_CHECKING:
+    from aitest_engine.config import CopilotEval
+
+_SAVED_AS_GIVEN = (
+    "name",
+    "model",
+    "instructions",
+    "system_message_mode",
+    "reasoning_effort",
+    "client_mode",
+    "image_detail",
+    "audit_requests",
+    "timeout_s",
+    "max_turns",
+    "max_tool_calls",
+    "max_tokens",
+    "max_cost_usd",
+    "auto_confirm",
+    "sandbox",
+    "writable_paths",
+    "allowed_tools",
+    "excluded_tools",
+    "skill_directories",
+    "disabled_skills",
+    "plugin_directories",
+    "instruction_directories",
+    "active_agent",
+    "workspace_template",
+)
+_AGENT_KEYS = ("name", "description", "prompt", "tools", "model", "skills")
+
+
+def saved_configuration(agent: CopilotEval, workspace: Path | None) -> dict[str, Any]:
+    return {
+        **{name: copy.copy(getattr(agent, name)) for name in _SAVED_AS_GIVEN},
+        "working_directory": str(workspace) if workspace else agent.working_directory,
+        "tools": [
+            {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+            for tool in adapt_tools(agent.tools)
+        ],
+        "mcp_servers": {name: _server(server) for name, server in agent.mcp_servers.items()},
+        "custom_agents": [
+            {key: copy.copy(custom[key]) for key in _AGENT_KEYS if key in custom}
+            for custom in agent.custom_agents
+        ],
+        # Keys of schema 4.0 that have no meaning here.
+        "persona": None,
+        "enable_config_discovery": None,
+    }
+
+
+def _server(server: Mapping[str, Any]) -> dict[str, Any]:
+    kind = server.get("type") or ("http" if "url" in server else "local")
+    return {"type": kind, "tools": list(server.get("tools", ["*"]))}

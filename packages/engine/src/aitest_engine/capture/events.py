@@ -1,0 +1,263 @@
+"""The events that capture reads: the runtime's, decoded strictly, and the engine's own notes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from aitest_evidence import ImageContent, ToolInfo
+
+
+class _Payload(Struct, rename="camel"):
+    """The fields that we use of one of the runtime's events."""
+
+
+class UserMessage(_Payload):
+    content: str
+
+
+class SystemPrompt(_Payload):
+    content: str
+
+
+class Notification(_Payload):
+    content: str
+
+
+class ToolRequest(_Payload):
+    tool_call_id: str
+    name: str
+    arguments: Any = None
+    mcp_server_name: str | None = None
+    mcp_tool_name: str | None = None
+
+
+class AssistantMessage(_Payload):
+    content: str
+    model: str | None = None
+    """Absent where the runtime itself makes a call, to read a background task's output."""
+    tool_requests: list[ToolRequest] = []
+    reasoning_text: str | None = None
+    chunk_index: int = 0
+    chunk_count: int = 1
+
+
+class Reasoning(_Payload):
+    content: str
+
+
+class RequestStarted(_Payload):
+    pass
+
+
+class RequestFinished(_Payload):
+    outcome: str
+
+
+class RequestFailed(_Payload):
+    model: str | None = None
+    status_code: int | None = None
+    error_message: str | None = None
+
+
+class _Accounting(_Payload):
+    source_session_id: str
+
+
+class Usage(_Payload):
+    model: str
+    response_model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    reasoning_effort: str | None = None
+    duration: float | None = None
+    interaction_type: str | None = None
+    accounting: _Accounting | None = None
+
+
+class ToolStarted(_Payload):
+    tool_call_id: str
+    tool_name: str
+    arguments: Any = None
+
+
+class Output(_Payload):
+    content: str
+    contents: list[dict[str, Any]] | None = None
+    binary_results_for_llm: list[dict[str, Any]] = []
+    structured_content: Any = None
+
+    def shell_exit(self) -> dict[str, Any] | None:
+        return next((p for p in self.contents or () if p.get("type") == "shell_exit"), None)
+
+
+class ToolError(_Payload):
+    message: str
+    code: str | None = None
+
+
+class ToolCompleted(_Payload):
+    tool_call_id: str
+    success: bool
+    result: Output | None = None
+    error: ToolError | None = None
+
+
+class SubagentStarted(_Payload):
+    tool_call_id: str
+    agent_name: str
+    model: str | None = None
+
+
+class SubagentEnded(_Payload):
+    error: str | None = None
+    cancelled: bool = False
+    duration_ms: float | None = None
+
+
+class SkillInvoked(_Payload):
+    name: str
+    path: str | None = None
+
+
+class ServerChanged(_Payload):
+    server_name: str
+    status: str
+    error: str | None = None
+
+
+class ConfigurationNotice(_Payload):
+    message: str
+
+
+class AgentsLoaded(_Payload):
+    errors: list[str] = []
+
+
+class Compacted(_Payload):
+    success: bool = True
+    model: str | None = None
+    compaction_tokens_used: dict[str, Any] | None = None
+
+
+class SessionError(_Payload):
+    message: str
+    error_type: str | None = None
+    status_code: int | None = None
+
+
+class Idle(_Payload):
+    aborted: bool = False
+
+
+class Gap(Struct):
+    """Something that could not be captured."""
+
+    message: str
+
+
+class Refused(Struct):
+    """A limit kept this call from running."""
+
+    call_id: str
+    reason: str
+
+
+class Admitted(Struct):
+    """The limits let this call through."""
+
+    call_id: str
+
+
+class ArgumentsUsed(Struct):
+    """The arguments of a call after the hooks."""
+
+    call_id: str
+    arguments: Any
+
+
+class ToolsOffered(Struct):
+    """The tools of a subagent."""
+
+    tools: list[ToolInfo]
+
+
+class WholeOutput(Struct):
+    """What a tool really gave, where the runtime's completion may hold less."""
+
+    call_id: str
+    text: str | None
+    gaps: list[str] = []
+    images: list[ImageContent] | None = None
+    exit_code: int | None = None
+    structured: Any = None
+
+
+class Event(Struct):
+    """One of the above, or a finished record such as a `Permission`, and whose it is."""
+
+    payload: Any
+    agent_id: str | None = None
+    """None for the main agent."""
+    id: str | None = None
+    time: datetime | None = None
+
+
+_PAYLOADS: dict[str, type[_Payload]] = {
+    "user.message": UserMessage,
+    "system.message": SystemPrompt,
+    "system.notification": Notification,
+    "assistant.message": AssistantMessage,
+    "assistant.reasoning": Reasoning,
+    "assistant.usage": Usage,
+    "model.call_start": RequestStarted,
+    "model.call_finished": RequestFinished,
+    "model.call_failure": RequestFailed,
+    "tool.execution_start": ToolStarted,
+    "tool.execution_complete": ToolCompleted,
+    "subagent.started": SubagentStarted,
+    "subagent.completed": SubagentEnded,
+    "subagent.failed": SubagentEnded,
+    "skill.invoked": SkillInvoked,
+    "skill.invoked_ref": SkillInvoked,
+    "session.mcp_server_status_changed": ServerChanged,
+    "session.info": ConfigurationNotice,
+    "session.custom_agents_updated": AgentsLoaded,
+    "session.compaction_complete": Compacted,
+    "session.truncation": Compacted,
+    "session.error": SessionError,
+    "session.idle": Idle,
+}
+# An event of these families that the SDK does not know may hold something that the agent did.
+_FAMILIES_THAT_MATTER = ("assistant.", "tool.", "subagent.", "skill.", "permission.", "user.")
+
+
+class _Envelope(Struct, rename="camel"):
+    id: str
+    timestamp: datetime
+    data: dict[str, Any]
+    agent_id: str | None = None
+
+
+def decode_event(raw: Mapping[str, Any], *, known_to_sdk: bool = True) -> Event | None:
+    """The event, a `Gap` if it could matter and cannot be read, or None if it does not matter."""
+    kind = str(raw.get("type"))
+    payload_type = _PAYLOADS.get(kind)
+    if payload_type is None:
+        unknown = not known_to_sdk and kind.startswith(_FAMILIES_THAT_MATTER)
+        if unknown or kind == "program.tool_execution_start":
+            return Event(Gap(f"The runtime sent an event that this version cannot read: {kind}"))
+        return None
+    try:
+        envelope = msgspec.convert(raw, _Envelope)
+        payload = msgspec.convert(envelope.data, payload_type, strict=False)
+    except msgspec.ValidationError as error:
+        return Event(Gap(f"A {kind} event could not be decoded: {error}"))
+    return Event(payload, envelope.agent_id, envelope.id, envelope.timestamp.astimezone())

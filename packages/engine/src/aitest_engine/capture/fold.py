@@ -1,0 +1,279 @@
+"""The pure fold from one message's events to its `EvalResult`, subagents included."""
+
+from __future__ import annotations
+
+import html
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import msgspec
+
+from aitest_engine.capture import events as ev
+from aitest_engine.capture.transcript import Transcript
+from aitest_engine.pricing import Prices
+from aitest_evidence import (
+    ComparisonRole,
+    EvalResult,
+    FileChange,
+    InstructionFile,
+    McpServerStatus,
+    Permission,
+    SkillDiscovery,
+    Source,
+    StopReason,
+    SubagentInvocation,
+    ToolInfo,
+)
+
+T = TypeVar("T")
+
+_LIMITS = (
+    "tool_budget_exceeded",
+    "turn_limit_exceeded",
+    "token_budget_exceeded",
+    "cost_budget_exceeded",
+)
+_DESCRIBED_SKILL = re.compile(r"<skill>\s*<name>(.*?)</name>\s*<description>")
+
+
+@dataclass(kw_only=True)
+class Facts:
+    """What the engine knows of a run that its events do not say."""
+
+    run_id: str
+    source: Source
+    prices: Prices = field(default_factory=lambda: Prices({}))
+    stop_reason: StopReason = "completed"
+    error: str | None = None
+    duration_ms: float = 0.0
+    configuration: dict[str, Any] = field(default_factory=dict)
+    comparison_role: ComparisonRole | None = None
+    attachments: list[str] = field(default_factory=list)
+    earlier_turns: int = 0
+    earlier_subagents: Mapping[str, ev.SubagentStarted] = field(default_factory=dict)
+    """Subagents of earlier messages, to which this one may write."""
+    prompt_sent: bool = False
+    premium_requests: float | None = None
+    file_changes: list[FileChange] | None = None
+    input_digests: dict[str, str] | None = None
+    tools: list[ToolInfo] | None = field(default_factory=list)
+    servers: list[McpServerStatus] | None = None
+    skills: SkillDiscovery | None = None
+    instruction_files: list[InstructionFile] = field(default_factory=list)
+
+
+def fold(events: Iterable[ev.Event], facts: Facts) -> EvalResult:
+    """Never raises: what is missing, repeated or out of order becomes a capture error."""
+    return _Tree(events, facts).result(None, facts)
+
+
+def _of_type(events: Iterable[ev.Event], kind: type[T]) -> list[T]:
+    return [event.payload for event in events if isinstance(event.payload, kind)]
+
+
+def _total(parts: Sequence[Any]) -> Any:
+    return None if None in parts else sum(parts)
+
+
+class _Tree:
+    """The agents of one run, and who started whom."""
+
+    def __init__(self, events: Iterable[ev.Event], facts: Facts) -> None:
+        self._events: dict[str | None, list[ev.Event]] = defaultdict(list, {None: []})
+        seen = set()
+        for event in events:
+            if event.id is None or event.id not in seen:
+                seen.add(event.id)
+                self._events[event.agent_id].append(event)
+        limit = facts.error if facts.stop_reason in _LIMITS else None
+        self._transcripts = {id_: Transcript(own, limit) for id_, own in self._events.items()}
+        self._starts: dict[str, ev.SubagentStarted] = {}
+        self._children: dict[str | None, list[str]] = defaultdict(list)
+        self._link(facts.earlier_subagents)
+        main = self._transcripts[None]
+        if facts.prompt_sent and not _of_type(self._events[None], ev.Idle):
+            main.gaps.append("The end of the session was not seen, so events may be missing")
+        elif facts.stop_reason == "completed" and not main.turns:
+            main.gaps.append("The prompt is missing")
+
+    def _link(self, earlier: Mapping[str, ev.SubagentStarted]) -> None:
+        """Give each subagent a parent. One that cannot be placed goes to the main agent."""
+        main = self._transcripts[None]
+        by_call: dict[str, list[str]] = defaultdict(list)
+        for agent_id, events in self._events.items():
+            if agent_id is not None and (starts := _of_type(events, ev.SubagentStarted)):
+                self._starts[agent_id] = starts[0]
+                by_call[starts[0].tool_call_id].append(agent_id)
+        placed: list[str | None] = [None]
+        for parent in placed:  # It grows, so nested subagents are reached, and each only once.
+            transcript = self._transcripts[parent]
+            for call in transcript.calls:
+                id_, done = call.request.tool_call_id, call.completed
+                if call.request.name == "task" and done and done.success and id_ not in by_call:
+                    transcript.gaps.append(f"The subagent of the call {id_} was not reported")
+                children, by_call[id_] = by_call[id_], []
+                self._children[parent] += children
+                placed += children
+        unplaced = self._events.keys() - placed
+        for agent_id in (id_ for id_ in self._events if id_ is not None and id_ in unplaced):
+            if agent_id not in earlier:
+                main.gaps.append(f"The subagent {agent_id} cannot be linked to a call")
+            unknown = ev.SubagentStarted(agent_id, "unknown")
+            self._starts.setdefault(agent_id, earlier.get(agent_id, unknown))
+            self._children[None].append(agent_id)
+
+    def result(self, agent_id: str | None, facts: Facts) -> EvalResult:
+        own, events = self._transcripts[agent_id], self._events[agent_id]
+        invocations = [self._invocation(child, facts) for child in self._children[agent_id]]
+        children = [invocation.result for invocation in invocations if invocation.result]
+        gaps = own.gaps + [
+            f"In the subagent {invocation.name}: {gap}"
+            for invocation, child in zip(invocations, children, strict=True)
+            for gap in child.capture_errors
+        ]
+        for usage in own.usage:
+            usage.priced = facts.prices.of(usage.model) is not None
+        permissions = _of_type(events, Permission) + [p for c in children for p in c.permissions]
+        return EvalResult(
+            run_id=facts.run_id,
+            source=facts.source,
+            success=facts.stop_reason == "completed",
+            stop_reason=facts.stop_reason,
+            error=facts.error,
+            evidence_complete=not gaps,
+            capture_errors=list(dict.fromkeys(gaps)),
+            redactions=[],
+            comparison_role=facts.comparison_role,
+            duration_ms=facts.duration_ms,
+            model_used=own.usage[-1].model if own.usage else None,
+            configuration=facts.configuration,
+            turns=own.turns,
+            attachments=facts.attachments,
+            reasoning_traces=own.reasoning,
+            session_context_count=facts.earlier_turns,
+            compactions=own.compactions,
+            tool_calls_admitted=len(_of_type(events, ev.Admitted))
+            + sum(child.tool_calls_admitted for child in children),
+            permission_requested=bool(permissions),
+            permissions=permissions,
+            subagent_invocations=invocations,
+            skill_invocations=own.skills,
+            file_changes=facts.file_changes,
+            usage=own.usage,
+            token_usage=_token_usage(own, children),
+            cost_usd=_cost(own, children, facts),
+            premium_requests=facts.premium_requests,
+            model_failures=own.failures,
+            request_audit=own.audits,
+            mcp_servers=facts.servers,
+            skill_discovery=_with_descriptions_sent(facts.skills, own.system_prompt),
+            instruction_files=facts.instruction_files,
+            input_digests=facts.input_digests,
+            available_tools=facts.tools,
+            effective_system_prompt=own.system_prompt,
+            assertions=[],
+            clarification_stats=None,
+            custom_agent_info=None,
+            mcp_prompts=[],
+            prompt_name=None,
+            skill_info=None,
+        )
+
+    def _invocation(self, agent_id: str, parent: Facts) -> SubagentInvocation:
+        start, events = self._starts[agent_id], self._events[agent_id]
+        ends = _of_type(events, ev.SubagentEnded)
+        end = ends[-1] if ends else None
+        status, reason, error = _subagent_outcome(end, parent)
+        if end is None and agent_id not in parent.earlier_subagents:
+            self._transcripts[agent_id].gaps.append("Its end was not seen")
+        if reason == "completed" and not self._transcripts[agent_id].turns:
+            self._transcripts[agent_id].gaps.append("Its prompt is missing")
+        changes = {change.server_name: change for change in _of_type(events, ev.ServerChanged)}
+        servers = {server.name: server for server in parent.servers or ()} | {
+            name: McpServerStatus(name=name, status=change.status, error=change.error)
+            for name, change in changes.items()
+        }
+        offered = _of_type(events, ev.ToolsOffered)
+        facts = replace(
+            parent,
+            run_id=f"{parent.run_id}/{agent_id}",
+            stop_reason=reason,
+            error=error,
+            duration_ms=(end and end.duration_ms) or _span_ms(events),
+            configuration={"name": start.agent_name, "model": start.model},
+            attachments=[],
+            earlier_turns=0,
+            premium_requests=None,
+            file_changes=None,
+            input_digests=None,
+            tools=offered[0].tools if offered else None,
+            servers=list(servers.values()),
+        )
+        return SubagentInvocation(
+            invocation_id=start.tool_call_id,
+            name=start.agent_name,
+            status=status,
+            duration_ms=end and end.duration_ms,
+            result=self.result(agent_id, facts),
+            agent_id=agent_id,
+        )
+
+
+def _subagent_outcome(
+    end: ev.SubagentEnded | None, parent: Facts
+) -> tuple[str, StopReason, str | None]:
+    if end and not end.error and not end.cancelled:
+        return "completed", "completed", None
+    status = "failed" if end else "started"
+    if parent.stop_reason != "completed":
+        return status, parent.stop_reason, parent.error
+    return status, "execution_error", (end and end.error) or "The subagent did not run to its end."
+
+
+def _span_ms(events: list[ev.Event]) -> float:
+    times = [event.time for event in events if event.time]
+    return (max(times) - min(times)).total_seconds() * 1000 if times else 0.0
+
+
+def _token_usage(own: Transcript, children: list[EvalResult]) -> dict[str, int | None]:
+    unknown = [] if own.usage_is_whole else [None]
+    prompt = _total(
+        [
+            *unknown,
+            *(u.input_tokens for u in own.usage),
+            *(c.token_usage["prompt"] for c in children),
+        ]
+    )
+    completion = _total(
+        [
+            *unknown,
+            *(u.output_tokens for u in own.usage),
+            *(c.token_usage["completion"] for c in children),
+        ]
+    )
+    return {"prompt": prompt, "completion": completion, "total": _total([prompt, completion])}
+
+
+def _cost(own: Transcript, children: list[EvalResult], facts: Facts) -> float | None:
+    if facts.source == "replay":
+        return 0.0
+    parts = [*map(facts.prices.cost, own.usage), *(child.cost_usd for child in children)]
+    known = [part for part in parts if part is not None]
+    # Rounding far below a token's price takes away only the noise of binary fractions.
+    return round(math.fsum(known), 12) if own.usage_is_whole and known == parts else None
+
+
+def _with_descriptions_sent(
+    skills: SkillDiscovery | None, prompt: str | None
+) -> SkillDiscovery | None:
+    if skills is None or prompt is None:
+        return skills
+    described = {html.unescape(name) for name in _DESCRIBED_SKILL.findall(prompt)}
+    marked = [
+        msgspec.structs.replace(s, description_sent=s.name in described) for s in skills.skills
+    ]
+    return msgspec.structs.replace(skills, skills=marked)

@@ -1,0 +1,74 @@
+"""The variables that each kind of child process gets."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from aitest_engine.guards.processes import MARKER
+from aitest_engine.guards.secrets import is_hidden
+
+TOKEN_VARIABLES = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
+TEMPORARY_FOLDER_VARIABLES = ("TMPDIR", "TEMP", "TMP")
+
+# These would bring the user's own Copilot settings into a run, or start a runtime for each test.
+_NOT_FOR_THE_RUNTIME = (
+    "COPILOT_ALLOW_ALL",
+    "COPILOT_CUSTOM_INSTRUCTIONS_DIRS",
+    "COPILOT_SKILLS_DIRS",
+    "COPILOT_MODEL",
+    "COPILOT_PROVIDER_",
+    "COPILOT_AGENT_SESSION_ID",
+    "PYTEST_CURRENT_TEST",
+    MARKER,
+)
+
+
+class Environment:
+    """The parent's variables, as they were when one session began."""
+
+    def __init__(
+        self, given: Mapping[str, str], secrets: Collection[str], session_id: str, temporary: Path
+    ) -> None:
+        self.parent = dict(os.environ)
+        self.hidden = {
+            name: value
+            for name, value in self.parent.items()
+            if is_hidden(name, value) or value in secrets
+        }
+        self.of_session = {
+            **dict.fromkeys(TEMPORARY_FOLDER_VARIABLES, str(temporary)),
+            MARKER: session_id,
+        }
+        self._added = {**self.of_session, **given, MARKER: session_id}
+        self.of_agent = {**self._visible(), **self._added}
+        """For the agent's shell and CLI tools."""
+
+    @property
+    def token(self) -> str | None:
+        """The login token, in the order in which Copilot looks for one."""
+        return next(filter(None, (self.parent.get(n, "").strip() for n in TOKEN_VARIABLES)), None)
+
+    def of_runtime(self, *, with_secrets: bool) -> dict[str, str]:
+        """A shell starts with these, and keeps them in /proc, so secrets are left out if possible."""
+        variables = self.parent if with_secrets else self._visible()
+        return {n: v for n, v in variables.items() if not n.startswith(_NOT_FOR_THE_RUNTIME)}
+
+    def write_shell_script(self, folder: Path) -> dict[str, str]:
+        """Write the script that gives each shell `of_agent`. Returns the runtime's entry for it."""
+        if os.name == "nt":
+            shell, path, encoding = "powershell", folder / "environment.ps1", "utf-8-sig"
+            lines = [f"${{env:{name}}} = $null" for name in self.hidden]
+            quoted = {name: value.replace("'", "''") for name, value in self._added.items()}
+            lines += [f"$env:{name} = '{value}'" for name, value in quoted.items()]
+        else:
+            shell, path, encoding = "bash", folder / "environment.sh", "utf-8"
+            lines = [f"unset -v {shlex.quote(name)}" for name in self.hidden]
+            lines += [f"export {name}={shlex.quote(value)}" for name, value in self._added.items()]
+        path.write_text("\n".join(lines) + "\n", encoding=encoding)
+        return {"shell": shell, "path": str(path)}
+
+    def _visible(self) -> dict[str, str]:
+        return {name: value for name, value in self.parent.items() if name not in self.hidden}

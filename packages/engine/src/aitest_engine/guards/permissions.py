@@ -1,0 +1,109 @@
+"""Decides each request for permission: first our guards, then the user's handler."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from aitest_engine.guards.paths import Boundary, written_paths
+from aitest_engine.threads import CallbackError, Caller
+from aitest_evidence import Permission
+
+if TYPE_CHECKING:
+    from aitest_engine.config import CopilotEval
+
+SHELL_TOOLS = ("bash", "powershell")
+EDITING_TOOLS = ("create", "edit", "apply_patch", "str_replace_editor")
+
+# A file's whole text is already in the call's arguments.
+_NOT_SAVED = (
+    "kind",
+    "toolCallId",
+    "diff",
+    "newFileContents",
+    "fileEdits",
+    "canOfferSessionApproval",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PermissionRequest:
+    """What `on_permission` is asked."""
+
+    kind: str
+    """`shell`, `write`, `read`, `url`, `mcp`, `custom-tool` or `hook`."""
+    call_id: str | None
+    """The tool call that asks."""
+    details: Mapping[str, Any]
+    """The runtime's fields, such as `fullCommandText`, `fileName`, `toolName` and `args`."""
+
+
+async def decide(
+    details: Mapping[str, Any], agent: CopilotEval, boundary: Boundary, caller: Caller
+) -> Permission:
+    request = PermissionRequest(
+        kind=str(details.get("kind")), call_id=details.get("toolCallId"), details=details
+    )
+    approved, reason = await _verdict(request, agent, boundary, caller)
+    return Permission(
+        kind=request.kind,
+        request={key: value for key, value in details.items() if key not in _NOT_SAVED},
+        call_id=request.call_id,
+        decision="approved" if approved else "denied",
+        reason=reason,
+    )
+
+
+async def _verdict(
+    request: PermissionRequest, agent: CopilotEval, boundary: Boundary, caller: Caller
+) -> tuple[bool, str]:
+    if objection := _objection(request, boundary):
+        return False, objection
+    if agent.on_permission is None:
+        if agent.auto_confirm:
+            return True, "Approved by auto_confirm."
+        return False, "Denied: auto_confirm is off, and there is no on_permission handler."
+    try:
+        answer = await caller.call(agent.on_permission, request)
+    except CallbackError as error:
+        return False, f"Denied: on_permission raised {error}"
+    if answer is True:
+        return True, "Approved by on_permission."
+    if answer is False:
+        return False, "Denied by on_permission."
+    return False, f"Denied: on_permission returned {type(answer).__name__}, and not True or False."
+
+
+def _objection(request: PermissionRequest, boundary: Boundary) -> str | None:
+    details = request.details
+    if details.get("requestSandboxBypass") or details.get("requestSandboxPermissive"):
+        return "Denied: nothing may run outside the sandbox."
+    if request.kind == "memory":
+        return "Denied: nothing may be remembered beyond this session."
+    if path := _path_outside(request, boundary):
+        return (
+            f"Denied: {path} is outside the working directory, {boundary.workspace}."
+            " Write only there or in $TMPDIR. Read other paths with a separate, read-only command."
+        )
+    return None
+
+
+def _path_outside(request: PermissionRequest, boundary: Boundary) -> str | None:
+    match request.kind, request.details:
+        case "write", details:
+            sides = (side for edit in details.get("fileEdits") or () for side in edit.values())
+            moved = [side["path"] for side in sides if isinstance(side, dict) and "path" in side]
+            return boundary.outside_write([details["fileName"], *moved])
+        case "shell", details:
+            commands = details["commands"]
+            read_only = commands and all(command["readOnly"] for command in commands)
+            if read_only and not details["hasWriteFileRedirection"]:
+                return None
+            return boundary.outside_command(details["fullCommandText"], details["possiblePaths"])
+        # When a hook asks, this request replaces the runtime's own, and comes without its analysis.
+        case "hook", {"toolName": tool, "toolArgs": {"command": str(text)}} if tool in SHELL_TOOLS:
+            return boundary.outside_command(text, None)
+        case "hook", {"toolName": tool, "toolArgs": arguments} if tool in EDITING_TOOLS:
+            return boundary.outside_write(written_paths(arguments))
+    return None

@@ -1,0 +1,150 @@
+"""Replaces secrets in everything that is saved or printed, and says where it did."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+from urllib.parse import quote
+
+import msgspec
+
+from aitest_engine.guards.secrets import Secret, secrets_of
+
+if TYPE_CHECKING:
+    from aitest_engine.config import CopilotEval
+
+T = TypeVar("T")
+
+MARKER = re.compile(r"\[REDACTED:[^\]\s]*\]")
+
+# Previews and pytest's abbreviations cut long values. This much of a token's end gives it away.
+_CUT_END = 12
+_TOKEN = re.compile(r"(?=.*\d)[\w+/=.-]{20,}")
+# Our own words and numbers. A secret that happens to equal one must not make the file unreadable.
+_STRUCTURAL = frozenset(
+    [
+        "role",
+        "source",
+        "stop_reason",
+        "comparison_role",
+        "decision",
+        "change",
+        "outcome",
+        "phase",
+        "token_usage",
+        "run_id",
+        "execution_id",
+        "redactions",
+        "input_digests",
+        "sha256",
+        "instructions_sha256",
+    ]
+)
+
+
+def encodable(text: str) -> str:
+    """`text` with each lone surrogate, which neither UTF-8 nor JSON can carry, as an escape."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+class Redactor:
+    """Replaces each secret that it has learnt with `[REDACTED:<where it came from>]`."""
+
+    def __init__(self) -> None:
+        self._labels: dict[str, str] = {}
+        self._forms: dict[str, str] = {}
+        self._needles: dict[str, None] = {}
+        self._tokens: list[str] = []
+
+    def learn(self, agent: CopilotEval) -> None:
+        """Add the secrets of `agent` and of this process's environment."""
+        self.add(secrets_of(agent, os.environ))
+
+    def add(self, secrets: Iterable[Secret]) -> None:
+        """Add values, each with a label."""
+        for label, secret in secrets:
+            if secret in self._labels:
+                continue
+            label = self._labels[secret] = re.sub(r"[\]\s]", "_", label)
+            for form in _written_forms(secret):
+                self._forms.setdefault(form, label)
+                self._needles[form] = None
+            if _TOKEN.fullmatch(secret):
+                self._tokens.append(secret)
+                self._needles |= dict.fromkeys((secret[:_CUT_END], secret[-_CUT_END:]))
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """Each value that is redacted, with its label."""
+        return dict(self._labels)
+
+    def text(self, text: str) -> str:
+        """`text` without secrets, and fit to be written as UTF-8."""
+        if not any(map(text.__contains__, self._needles)):
+            return encodable(text)
+        kept, position = [], 0
+        markers = [match.span() for match in MARKER.finditer(text)]
+        for start, end, label in sorted(self._spans(text), key=lambda s: (s[0], -s[1])):
+            if any(left <= start and end <= right for left, right in markers):
+                continue
+            if start >= position:
+                kept += [text[position:start], f"[REDACTED:{label}]"]
+            position = max(position, end)
+        return encodable("".join(kept) + text[position:])
+
+    def value(self, value: T, where: str, found: list[str]) -> T:
+        """A redacted `value`, which is JSON or a struct. The paths that changed go to `found`."""
+        return cast("T", self._redacted(value, where, found))
+
+    def _redacted(self, value: Any, where: str, found: list[str]) -> Any:
+        if isinstance(value, str):
+            clean = self.text(value)
+            if clean is not value and clean != encodable(value):
+                found.append(where)
+            return clean
+        if isinstance(value, list | tuple):
+            items = [self._redacted(v, f"{where}[{i}]", found) for i, v in enumerate(value)]
+            return items if isinstance(value, list) else tuple(items)
+        prefix = f"{where}." if where else ""
+        if isinstance(value, dict):
+            keys = [self._redacted(key, where, found) for key in value]
+            pairs = zip(keys, value.values(), strict=True)
+            return {key: self._redacted(item, f"{prefix}{key}", found) for key, item in pairs}
+        if isinstance(value, msgspec.Struct):
+            names = (name for name in value.__struct_fields__ if name not in _STRUCTURAL)
+            fields = {n: self._redacted(getattr(value, n), prefix + n, found) for n in names}
+            return msgspec.structs.replace(value, **fields)
+        if type(value) is int and str(value) in self._labels and value > 9999:
+            return self._redacted(str(value), where, found)  # A PIN, passed as a number.
+        return value
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int, str]]:
+        for form, label in self._forms.items():
+            yield from ((at, at + len(form), label) for at in _positions(form, text))
+        for token in self._tokens:
+            label, size = self._labels[token], len(token)
+            for at in _positions(token[:_CUT_END], text):
+                yield at, at + len(os.path.commonprefix([token, text[at : at + size]])), label
+            for at in _positions(token[-_CUT_END:], text):
+                end = at + _CUT_END
+                before = text[max(end - size, 0) : end]
+                yield end - len(os.path.commonprefix([token[::-1], before[::-1]])), end, label
+
+
+def _positions(needle: str, text: str) -> Iterator[int]:
+    return (match.start() for match in re.finditer(re.escape(needle), text))
+
+
+def _written_forms(secret: str) -> set[str]:
+    """A secret as it is, and as programs commonly write it."""
+    raw = secret.encode(errors="backslashreplace")
+    forms = {secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], quote(raw, safe="")}
+    if len(raw) >= _CUT_END:
+        # Without the last block, which depends on what follows, such as echo's newline.
+        forms.add(base64.b64encode(raw[: len(raw) // 3 * 3]).decode())
+    lines = (line.strip() for line in secret.splitlines())
+    return forms | {line for line in lines if len(line) >= 2 * _CUT_END and "-----" not in line}

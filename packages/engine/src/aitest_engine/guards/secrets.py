@@ -1,0 +1,105 @@
+"""Decides what is a secret: among variables, and in the settings of providers and servers."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from aitest_engine.loaders.variables import resolve_server
+
+if TYPE_CHECKING:
+    from aitest_engine.config import CopilotEval
+
+Secret = tuple[str, str]
+"""A label that says where a value came from, and the value."""
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
+_SECRET_WORD = re.compile(
+    r"\w*(token|secrets?|passw(or)?d|passphrase|apikey|credentials?)|"
+    r"(access|secret|private)?key|pass|pwd|pat|auth|authorization|bearer|cookie|dsn|sas|sig|"
+    r"signature|webhook|jwt|creds|connectionstring"
+)
+# The last word of a name that describes a secret and does not hold one, as in AUTH_TYPE.
+_SETTING_WORD = re.compile(
+    r"mode|type|method|enabled|disabled|required|file|path|dir|sock|name|user(name)?|host|domain|"
+    r"port|region|provider|backend|scheme|header|prefix|format|algorithm|length|limit|count|ttl|"
+    r"timeout|expiry|env|environment|version|scope|audience|issuer|endpoint|level"
+)
+_ORDINARY = re.compile(
+    r".{0,5}|\d{1,7}|production|development|staging|testing|default|enabled|disabled|required|"
+    r"optional|localhost|password|secret|example|changeme|postgres|ollama|unused|placeholder|"
+    r"undefined|private|public|not[-_ ]?(needed|set|used|required)",
+    re.IGNORECASE | re.DOTALL,
+)
+_KNOWN_TOKEN = re.compile(r"\b(gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|AKIA)[\w-]{16,}")
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@|://([^/\s:@]{16,})@")
+_ASSIGNMENT = re.compile(r"(?:^|[?&;\s])([\w.-]+)(?:=|: +)((?:Bearer |Basic )?[^&;\s]+)")
+_SCHEME = re.compile(r"^(bearer|basic|token|apikey) +", re.IGNORECASE)
+
+
+@lru_cache(maxsize=4096)
+def _is_secret_name(name: str) -> bool:
+    words = [word.lower() for word in _WORD.findall(name)]
+    if name in ("PWD", "OLDPWD") or name.startswith("GIT_CONFIG_KEY_") or not words:
+        return False
+    named = any(map(_SECRET_WORD.fullmatch, words + [a + b for a, b in pairwise(words)]))
+    return named and not _SETTING_WORD.fullmatch(words[-1])
+
+
+def _is_ordinary(value: str) -> bool:
+    return bool(_ORDINARY.fullmatch(value)) or (os.path.isabs(value) and os.path.exists(value))  # noqa: PTH110, PTH117 - these never raise
+
+
+@lru_cache(maxsize=4096)
+def secrets_in(name: str, value: str) -> tuple[str, ...]:
+    """The secrets in one named value: all of it, or the credentials inside it."""
+    found = [match[0] for match in _KNOWN_TOKEN.finditer(value)]
+    for match in _URL_PASSWORD.finditer(value):
+        found += [match[1] or match[2], unquote(match[1] or match[2])]
+    for key, assigned in _ASSIGNMENT.findall(value):
+        if _is_secret_name(key):
+            found += [_SCHEME.sub("", assigned), unquote(_SCHEME.sub("", assigned))]
+    if _is_secret_name(name):
+        found.append(_SCHEME.sub("", value.strip()))
+    return tuple(secret for secret in dict.fromkeys(found) if not _is_ordinary(secret))
+
+
+def is_hidden(name: str, value: str) -> bool:
+    """Whether the agent's shell and CLI tools are denied this variable of the parent's."""
+    if name.lower().endswith("_proxy"):
+        return False  # Without it nothing has a network. Its password is still redacted.
+    return _is_secret_name(name) or bool(secrets_in(name, value))
+
+
+def secrets_of(agent: CopilotEval, environment: Mapping[str, str]) -> Iterator[Secret]:
+    """Everything that is redacted from this agent's runs."""
+    yield from ((f"secrets.{index}", value) for index, value in enumerate(agent.secrets))
+    yield from _in_settings("", {**environment})
+    yield from _in_settings("", agent.env)
+    yield from _in_settings("provider.", agent.provider)
+    yield from _in_settings("extra_config.", agent.extra_config)
+    for servers in (agent.mcp_servers, *(a.get("mcp_servers") for a in agent.custom_agents)):
+        for name, server in (servers or {}).items():
+            with contextlib.suppress(ValueError):  # The run's start reports an unset variable.
+                server, variables = resolve_server(name, server, {**environment, **agent.env})
+                yield from _in_settings("", variables)
+            yield from _in_settings(f"{name}.", server)
+
+
+def _in_settings(prefix: str, settings: Any, key: str = "") -> Iterator[Secret]:
+    if isinstance(settings, str):
+        yield from ((prefix + key, secret) for secret in secrets_in(key, settings))
+    elif isinstance(settings, Mapping):
+        for name, value in settings.items():
+            yield from _in_settings(prefix, value, str(name))
+    elif isinstance(settings, list | tuple):
+        for before, value in pairwise([None, *settings]):
+            after_flag = isinstance(before, str) and re.fullmatch(r"--?[\w-]+", before)
+            is_value = after_flag and not str(value).startswith("--")
+            yield from _in_settings(prefix, value, str(before).lstrip("-") if is_value else key)

@@ -1,0 +1,196 @@
+"""The SDK's client, with the few seams that its public API lacks. The SDK is pinned for them.
+
+- We start the process, so that it boots while the SDK is imported and outlives a Ctrl-C.
+- We read events as they are on the wire: the SDK drops one that it cannot decode, without a word.
+- We learn at once when the runtime dies.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import logging
+import subprocess
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from copilot import CopilotClient, CopilotRequestHandler, RuntimeConnection
+from copilot.rpc import SandboxConfig
+from copilot.session import (
+    CopilotSession,
+    ModelCapabilitiesOverride,
+    ModelLimitsOverride,
+    ModelSupportsOverride,
+    ModelVisionLimitsOverride,
+    PermissionNoResult,
+)
+from copilot.session_events import SessionEventType
+from copilot.tools import Tool, ToolBinaryResult, ToolInvocation, ToolResult
+
+if TYPE_CHECKING:
+    import httpx
+    from copilot import CopilotRequestContext
+
+    from aitest_engine.tools.base import LocalTool, ToolOutput
+
+# The SDK logs, unredacted and with a traceback, each failure that we report in the result.
+logging.getLogger("copilot").addHandler(logging.NullHandler())
+logging.getLogger("copilot").propagate = False
+
+_KNOWN_EVENTS = frozenset(kind.value for kind in SessionEventType)
+_EVENTS_FOR_THE_SDK = ("external_tool.", "mcp.oauth_required", "command.", "elicitation.")
+_MOST_IMAGES = 100
+
+
+class Listener(Protocol):
+    """One session's side of the connection."""
+
+    def on_event(self, raw: Mapping[str, Any], *, known_to_sdk: bool) -> None: ...
+    def on_runtime_lost(self, cause: str) -> None: ...
+    async def on_tool_call(self, tool: LocalTool, invocation: ToolInvocation) -> ToolOutput: ...
+    async def on_request(self, request: httpx.Request, sent: Sent) -> httpx.Response: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sent:
+    """What the runtime says of a request, and the way to pass it on."""
+
+    request_id: str
+    agent_id: str | None
+    purpose: str | None
+    forward: Callable[[httpx.Request], Any]
+
+
+class _Requests(CopilotRequestHandler):
+    def __init__(self, listeners: Mapping[str, Listener]) -> None:
+        self._listeners = listeners
+
+    async def send_request(
+        self, request: httpx.Request, ctx: CopilotRequestContext
+    ) -> httpx.Response:
+        import httpx
+
+        send = super().send_request
+        if listener := self._listeners.get(ctx.session_id or ""):
+            sent = Sent(
+                request_id=ctx.request_id,
+                agent_id=None if ctx.agent_id == ctx.session_id else ctx.agent_id,
+                purpose=ctx.interaction_type,
+                forward=lambda changed: send(changed, ctx),
+            )
+            return await listener.on_request(request, sent)
+        if request.method == "GET":  # Such as the list of models.
+            return await send(request, ctx)
+        return httpx.Response(400, json={"error": {"message": "The session has ended."}})
+
+
+class Client(CopilotClient):
+    def __init__(
+        self,
+        process: subprocess.Popen[bytes],
+        home: str,
+        mode: Literal["copilot-cli", "empty"],
+        *,
+        intercept: bool,
+    ) -> None:
+        self.listeners: dict[str, Listener] = {}
+        self.lost: str | None = None
+        self._started_process = process
+        self._engine_loop = asyncio.get_running_loop()
+        self._want_all_events: set[str] = set()
+        super().__init__(
+            connection=RuntimeConnection.for_stdio(path="already started"),
+            base_directory=home,
+            mode=mode,
+            request_handler=_Requests(self.listeners) if intercept else None,
+        )
+
+    async def call(self, method: str, **params: Any) -> Any:
+        """One call of the runtime's API, in the JSON that its schema describes."""
+        assert self._client is not None
+        return await self._client.request(method, params)
+
+    async def open(
+        self, session_id: str, listener: Listener, options: Mapping[str, Any]
+    ) -> CopilotSession:
+        """Create a session from the plain `options` that the rest of the engine builds."""
+        self.listeners[session_id] = listener
+        given = dict(options)
+        given["tools"] = [_sdk_tool(tool, listener) for tool in given.get("tools", ())]
+        if "sandbox_config" in given:
+            given["sandbox_config"] = SandboxConfig.from_dict(given["sandbox_config"])
+        if "provider" in given:
+            given.setdefault("model_capabilities", _sight())
+        if "on_event" in given:
+            self._want_all_events.add(session_id)
+        return await self.create_session(
+            session_id=session_id,
+            # The listener answers from the event, which is there even if the SDK cannot decode it.
+            on_permission_request=lambda *_: PermissionNoResult(),
+            **given,
+        )
+
+    def forget(self, session_id: str) -> None:
+        """Drop a session, which the SDK would keep in memory for good, and cancel its tools."""
+        self.listeners.pop(session_id, None)
+        self._want_all_events.discard(session_id)
+        with self._sessions_lock:
+            session = self._sessions.pop(session_id, None)
+        if session is not None:
+            session._mark_disconnected()
+
+    async def _start_cli_server(self) -> None:
+        self._process = self._cli_process = self._started_process
+
+    async def _connect_via_stdio(self) -> None:
+        await super()._connect_via_stdio()
+        assert self._client is not None
+        to_sdk = self._client.notification_handler
+        assert to_sdk is not None
+
+        def notified(method: str, params: dict[str, Any]) -> None:
+            session_id = params.get("sessionId", "")
+            if method == "session.event" and (listener := self.listeners.get(session_id)):
+                kind = str(params["event"].get("type"))
+                listener.on_event(params["event"], known_to_sdk=kind in _KNOWN_EVENTS)
+                if kind.startswith(_EVENTS_FOR_THE_SDK) or session_id in self._want_all_events:
+                    to_sdk(method, params)
+
+        self._client.set_notification_handler(notified)
+
+    def _handle_connection_close(self) -> None:
+        super()._handle_connection_close()
+        self.lost = (self._client and self._client._process_exit_error) or "its connection closed"
+        self._engine_loop.call_soon_threadsafe(self._tell_listeners, self.lost)
+
+    def _tell_listeners(self, cause: str) -> None:
+        for listener in list(self.listeners.values()):
+            listener.on_runtime_lost(cause)
+
+
+def _sight() -> ModelCapabilitiesOverride:
+    """Unless told that a provider's model can see, the runtime quietly withholds all images."""
+    vision = ModelVisionLimitsOverride(
+        supported_media_types=["image/png", "image/jpeg", "image/webp", "image/gif"],
+        max_prompt_images=_MOST_IMAGES,
+    )
+    return ModelCapabilitiesOverride(
+        supports=ModelSupportsOverride(vision=True), limits=ModelLimitsOverride(vision=vision)
+    )
+
+
+def _sdk_tool(tool: LocalTool, listener: Listener) -> Tool:
+    async def handler(invocation: ToolInvocation) -> ToolResult:
+        output = await listener.on_tool_call(tool, invocation)
+        return ToolResult(
+            text_result_for_llm=output.for_model or output.text or output.error or "",
+            result_type="success" if output.error is None else "failure",
+            error=output.error,
+            binary_results_for_llm=[
+                ToolBinaryResult(base64.b64encode(image.data).decode(), image.media_type)
+                for image in output.images
+            ],
+        )
+
+    return Tool(tool.name, tool.description, handler, tool.parameters, **tool.sdk_options)

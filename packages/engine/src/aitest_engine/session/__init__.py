@@ -1,0 +1,1 @@
+"""One session's life on the engine's loop: set-up, preflight, each message, and cleanup."""

@@ -1,0 +1,58 @@
+"""Puts one session's messages in order, delivers their results, and lets them be interrupted."""
+
+from __future__ import annotations
+
+import asyncio
+
+from aitest_engine.config import CopilotEval
+from aitest_engine.errors import RunStopped
+from aitest_engine.harness import Harness
+from aitest_engine.session.lifecycle import Session
+from aitest_engine.session.message import HURRIED_S, UNHURRIED_S, Message, add_cleanup_failure
+from aitest_engine.session.run import Run
+from aitest_evidence import EvalResult
+
+_open: set[Conversation] = set()
+
+
+def interrupted() -> RunStopped:
+    return RunStopped("interrupted", "The run was interrupted before it ended.")
+
+
+class Conversation:
+    """It is made on the caller's thread. Its methods run on the engine's loop."""
+
+    def __init__(self, agent: CopilotEval, harness: Harness) -> None:
+        self._session = Session(agent, harness)
+        self._one_at_a_time = asyncio.Lock()
+        self._runs: list[Run] = []
+        self._last: EvalResult | None = None
+
+    async def send(self, run: Run, *, last: bool) -> EvalResult:
+        _open.add(self)
+        self._runs.append(run)
+        try:
+            async with self._one_at_a_time:
+                result = self._last = await Message(self._session, run).result(last=last)
+                if on_result := self._session.harness.on_result:
+                    on_result(result)
+                return result
+        finally:
+            self._runs.remove(run)
+            if self._session.link is None and not self._runs:
+                _open.discard(self)
+
+    async def close(self, *, hurried: bool) -> None:
+        """End the session. A failure to clean up is written into the last result."""
+        for run in self._runs:
+            run.stop(interrupted())
+        async with self._one_at_a_time:
+            patience_s = HURRIED_S if hurried else UNHURRIED_S
+            failure = await self._session.end(None, patience_s, gently=not hurried)
+            _open.discard(self)
+            if failure and self._last:
+                add_cleanup_failure(self._last, self._session.redactor.text(failure.message))
+
+
+async def close_all() -> None:
+    await asyncio.gather(*(conversation.close(hurried=True) for conversation in list(_open)))

@@ -1,0 +1,48 @@
+"""Checks the login to hosted Copilot, and puts the runtime's errors in words that help."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from aitest_engine.capture.events import SessionError
+from aitest_engine.errors import RunStopped, did_you_mean
+
+if TYPE_CHECKING:
+    from aitest_engine.session.link import Link
+
+HOW_TO_LOG_IN = (
+    "Set COPILOT_GITHUB_TOKEN to a token with the Copilot Requests permission, or sign in with"
+    " `copilot login` or `gh auth login`. To run without a login, set provider= to a provider of"
+    " your own or to a ScriptedModel."
+)
+
+
+def login_problem(status: dict[str, Any]) -> str | None:
+    """What is wrong with the runtime's account of the login, and the remedy."""
+    if not status.get("isAuthenticated"):
+        return f"Not logged in to GitHub Copilot. {HOW_TO_LOG_IN}"
+    return None
+
+
+async def check_login(link: Link) -> None:
+    if problem := login_problem(await link.rpc("gitHubAuth.getStatus")):
+        raise RunStopped("startup_error", problem)
+    if link.runtime.settings.signed_in:
+        # A stored token is in no variable, but the agent could still read it and print it.
+        for user in await link.client.call("account.getAllUsers"):
+            if token := user.get("token") or user["authInfo"].get("token"):
+                link.redactor.add([("login", token)])
+    if model := link.setup.agent.model:
+        offered = [entry["id"] for entry in (await link.rpc("model.list"))["list"]]
+        if offered and model not in (*offered, "auto"):
+            message = f"The model {model!r} is not available to this login."
+            raise RunStopped("startup_error", message + did_you_mean(model, offered))
+
+
+def explained(error: SessionError, *, hosted: bool) -> RunStopped:
+    message = error.message
+    if error.status_code and str(error.status_code) not in message:
+        message += f" (HTTP {error.status_code})"
+    if hosted and error.error_type in ("authentication", "authorization"):
+        message += f" {HOW_TO_LOG_IN}"
+    return RunStopped("execution_error", message)

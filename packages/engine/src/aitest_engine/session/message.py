@@ -1,0 +1,181 @@
+"""Takes one message from its prompt to its result. However it ends, there is a result."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+import uuid
+
+from aitest_engine.capture import events as ev
+from aitest_engine.capture.configuration import saved_configuration
+from aitest_engine.capture.files import Snapshot
+from aitest_engine.capture.fold import Facts, fold
+from aitest_engine.capture.outputs import read_spilled, spill_file
+from aitest_engine.errors import RunStopped
+from aitest_engine.guards.limits import Budget
+from aitest_engine.pricing import load_prices
+from aitest_engine.session.digests import input_digests
+from aitest_engine.session.lifecycle import Session
+from aitest_engine.session.link import Link
+from aitest_engine.session.login import explained
+from aitest_engine.session.preflight import list_tools
+from aitest_engine.session.run import Run
+from aitest_evidence import EvalResult, McpServerStatus
+
+# Out of time, we wait this long for the abort and as long again for the session's end.
+HURRIED_S = 0.7
+UNHURRIED_S = 10.0
+
+
+class Message:
+    def __init__(self, session: Session, run: Run) -> None:
+        self._session, self._run = session, run
+        self._snapshot: Snapshot | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._facts = Facts(
+            run_id=uuid.uuid4().hex,
+            source=session.source,
+            comparison_role=session.harness.comparison_role,
+            attachments=run.prompt.attachment_names,
+            earlier_turns=session.turns,
+            earlier_subagents=dict(session.link.subagents) if session.link else {},
+        )
+
+    async def result(self, *, last: bool) -> EvalResult:
+        """With `last`, the session is ended first, so that the result tells of its cleanup too."""
+        session, run = self._session, self._run
+        began = time.perf_counter()
+        await self._until_halted()
+        if link := session.link:
+            await link.abort(self._patience_s())
+            await self._read_from(link)
+        failure = None
+        if last or not session.ready:
+            why = None if session.ready else run.stopped
+            failure = await session.end(why, self._patience_s(), gently=run.stopped is None)
+        if self._snapshot:
+            self._facts.file_changes = await asyncio.to_thread(self._snapshot.changes)
+            run.events += (ev.Event(ev.Gap(gap)) for gap in self._snapshot.gaps)
+        self._facts.duration_ms = (time.perf_counter() - began) * 1000
+        result = self._folded()
+        if failure:
+            add_cleanup_failure(result, session.redactor.text(failure.message))
+        return result
+
+    async def _until_halted(self) -> None:
+        work = asyncio.create_task(self._converse())
+        await self._run.halted.wait()
+        work.cancel()
+        if self._timer:
+            self._timer.cancel()
+
+    async def _converse(self) -> None:
+        session, run = self._session, self._run
+        try:
+            self._facts.prices = load_prices(session.pricing_root)
+            run.budget = Budget(session.agent, self._facts.prices)
+            link = await session.prepare(run)
+            self._timer = asyncio.get_running_loop().call_later(
+                session.agent.timeout_s, self._time_out
+            )
+            await session.start(link)
+            await asyncio.to_thread(self._record_inputs, link)
+            run.prompt_sent = True
+            await link.rpc("send", prompt=run.prompt.text, attachments=run.prompt.attachments)
+            await run.idle.wait()
+            if run.last_error:
+                raise explained(run.last_error, hosted=link.setup.hosted)
+        except RunStopped as stopped:
+            run.stop(stopped)
+        except Exception as error:
+            cause = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
+            run.stop(RunStopped("execution_error" if run.prompt_sent else "startup_error", cause))
+        run.halted.set()
+
+    def _record_inputs(self, link: Link) -> None:
+        session = self._session
+        digests = input_digests(self._run.prompt, link.setup, session.inventory, session.redactor)
+        self._facts.input_digests = digests
+        self._snapshot = Snapshot(link.setup.workspace)
+
+    def _time_out(self) -> None:
+        session, run = self._session, self._run
+        limit = f"timeout_s={session.agent.timeout_s:g}"
+        changes = (e.payload for e in run.events if isinstance(e.payload, ev.ServerChanged))
+        servers = {
+            c.server_name: McpServerStatus(name=c.server_name, status=c.status, error=c.error)
+            for c in changes
+        }
+        hung = [name for name, server in servers.items() if server.status == "pending"]
+        if hung and not run.prompt_sent:
+            session.inventory.servers = list(servers.values())
+            message = f"The MCP server {hung[0]!r} did not finish starting within {limit}."
+            run.stop(RunStopped("startup_error", message))
+        else:
+            run.stop(RunStopped("timeout", f"The run timed out: it did not end within {limit}."))
+
+    def _patience_s(self) -> float:
+        """How long to wait for the runtime: never much past the time limit, nor an interruption."""
+        stopped = self._run.stopped
+        if self._timer is None or (stopped and stopped.reason == "interrupted"):
+            return HURRIED_S
+        left = self._timer.when() - asyncio.get_running_loop().time()
+        return max(HURRIED_S, min(UNHURRIED_S, left))
+
+    async def _read_from(self, link: Link) -> None:
+        """What only a session that is still open can tell."""
+        session, run = self._session, self._run
+        if any(spill_file(completed) for completed in link.payloads(ev.ToolCompleted)):
+            spilled = read_spilled(list(run.events), link.setup.large_outputs)
+            run.events += await asyncio.to_thread(list, spilled)
+        if link.lost or not run.prompt_sent:
+            return
+        try:
+            async with asyncio.timeout(self._patience_s()):
+                if link.setup.hosted:
+                    total = (await link.rpc("usage.getMetrics"))["totalPremiumRequestCost"]
+                    self._facts.premium_requests = round(total - session.premium_requests, 9)
+                    session.premium_requests = total
+                if link.tools_changed:
+                    tools = [*session.inventory.tools, *await list_tools(link)]
+                    session.inventory.tools = list({tool.name: tool for tool in tools}.values())
+        except Exception as error:
+            run.note(ev.Gap(f"The session's totals could not be read: {error!r}"))
+
+    def _folded(self) -> EvalResult:
+        session, run, facts = self._session, self._run, self._facts
+        if run.stopped:
+            facts.stop_reason, facts.error = run.stopped.reason, run.stopped.message
+        facts.prompt_sent = run.prompt_sent
+        facts.configuration = saved_configuration(session.agent, session.workspace)
+        inventory = session.inventory
+        facts.tools, facts.servers, facts.skills = (
+            inventory.tools,
+            inventory.servers,
+            inventory.skills,
+        )
+        facts.instruction_files = inventory.instruction_files
+        events, run.events = run.events, []  # What comes now belongs to the next message.
+        redactions: list[str] = []
+        result = session.redactor.value(fold(events, facts), "", redactions)
+        _place_redactions(result, list(dict.fromkeys(redactions)))
+        if session.workspace:
+            result.bind_workspace(session.workspace)
+        session.turns += len(result.turns)
+        return result
+
+
+def _place_redactions(result: EvalResult, paths: list[str]) -> None:
+    result.redactions = paths
+    for index, invocation in enumerate(result.subagent_invocations):
+        prefix = f"subagent_invocations[{index}].result."
+        if invocation.result:
+            own = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+            _place_redactions(invocation.result, own)
+
+
+def add_cleanup_failure(result: EvalResult, message: str) -> None:
+    """An earlier reason to stop is kept, since it is the one that explains the run."""
+    result.error = f"{result.error} {message}" if result.error else message
+    if result.success:
+        result.success, result.stop_reason = False, "cleanup_error"

@@ -1,0 +1,217 @@
+"""What a session is given before it starts: its folders, its variables and its SDK options."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from aitest_engine.config import CopilotEval
+from aitest_engine.errors import RunStopped
+from aitest_engine.guards.environment import Environment
+from aitest_engine.guards.paths import Boundary
+from aitest_engine.guards.redaction import Redactor
+from aitest_engine.loaders import Plugin, load_plugin
+from aitest_engine.loaders.agents import session_agent
+from aitest_engine.loaders.variables import resolve_server
+from aitest_engine.runtime.pool import Settings
+from aitest_engine.tools import adapt_tools
+from aitest_engine.wire.stand_in import provider_for
+
+# Nothing of the user's own Copilot set-up, and nothing of an earlier run, enters a session.
+_HERMETIC = {
+    "enable_config_discovery": False,
+    "enable_file_hooks": False,
+    "enable_session_store": False,
+    "enable_host_git_operations": False,
+    "memory": {"enabled": False},
+    "custom_agents_local_only": True,
+    "refresh_custom_instructions": True,
+    "embedding_cache_storage": "in-memory",
+    "mcp_oauth_token_storage": "in-memory",
+}
+_FOLDER_FIELDS = ("skill_directories", "plugin_directories", "instruction_directories")
+
+
+class Setup:
+    """Everything here is worked out without the runtime. A problem raises `RunStopped`."""
+
+    def __init__(
+        self,
+        agent: CopilotEval,
+        session_id: str,
+        *,
+        workspace: Path,
+        scratch: Path,
+        redactor: Redactor,
+        stand_in: bool,
+    ) -> None:
+        self.agent, self.workspace, self.scratch = agent, workspace, scratch
+        self.stand_in = stand_in
+        """Whether a script or a recording answers in place of a model."""
+        self.hosted = (
+            agent.provider is None and not stand_in and "providers" not in agent.extra_config
+        )
+        self.auditing = agent.audit_requests or agent.image_detail is not None
+        self.temporary = scratch / "tmp"
+        self.large_outputs = self.temporary / "output"
+        self.large_outputs.mkdir(parents=True)
+        self.environment = Environment(agent.env, redactor.secrets, session_id, self.temporary)
+        _check_folders(agent)
+        try:
+            self.plugins: list[Plugin] = [load_plugin(path) for path in agent.plugin_directories]
+            self.servers = self._servers(agent.mcp_servers)
+            self.agents = [self._agent(session_agent(custom)) for custom in agent.custom_agents]
+        except ValueError as error:
+            raise RunStopped("startup_error", str(error)) from error
+
+    @property
+    def starts_processes(self) -> bool:
+        """Whether the session has processes before the model has called any tool."""
+        return bool(self.servers or self.plugins or self.agent.extra_config) or any(
+            "mcp_servers" in agent or "hooks" in agent for agent in self.agents
+        )
+
+    @cached_property
+    def has_foreign_hooks(self) -> bool:
+        """Whether a hook that we do not wrap can approve a call, or change its arguments."""
+        tables = [p.hooks for p in self.plugins] + [a.get("hooks") or {} for a in self.agents]
+        switched_on = any(
+            self.agent.extra_config.get(k) for k in ("hook_directories", "enable_file_hooks")
+        )
+        return switched_on or any(
+            name.lower() == "pretooluse" for table in tables for name in table
+        )
+
+    @cached_property
+    def under_test(self) -> list[Path]:
+        folders = (*self.agent.skill_directories, *self.agent.plugin_directories)
+        return [Path(folder).resolve() for folder in folders]
+
+    def boundary(self, runtime_temporary: Path) -> Boundary:
+        writable = [Path(path).resolve() for path in self.agent.writable_paths]
+        return Boundary(
+            workspace=self.workspace,
+            writable=[self.workspace, self.temporary, *writable],
+            # The runtime reports `$TMPDIR/x` with its own value of that variable as well.
+            nameable=[*self.under_test, runtime_temporary],
+            variables=self.environment.of_agent,
+        )
+
+    def runtime_settings(self) -> Settings:
+        provider = self.agent.provider if isinstance(self.agent.provider, Mapping) else {}
+        # The runtime starts these by itself, with its own variables.
+        with_secrets = "api_key_command" in provider or any(
+            p.mcp_servers or p.hooks for p in self.plugins
+        )
+        return Settings(
+            mode=self.agent.client_mode,
+            intercept=self.stand_in or self.auditing,
+            signed_in=self.hosted and not self._token,
+            environment=frozenset(self.environment.of_runtime(with_secrets=with_secrets).items()),
+        )
+
+    def options(self) -> dict[str, Any]:
+        """The arguments of `create_session`, less its callbacks."""
+        agent = self.agent
+        instructions = {"mode": agent.system_message_mode, "content": agent.instructions}
+        options = {
+            **_HERMETIC,
+            **self.model_options(),
+            "config_directory": str(self.scratch / "config"),
+            "working_directory": str(self.workspace),
+            "system_message": None if agent.instructions is None else instructions,
+            "mcp_servers": self.servers,
+            "tools": adapt_tools(agent.tools),
+            "custom_agents": self.agents,
+            "enable_skills": bool(self.under_test) or None,
+            "disabled_skills": agent.disabled_skills,
+            **{name: getattr(agent, name) or None for name in _FOLDER_FIELDS},
+            "skip_custom_instructions": False if agent.instruction_directories else None,
+            "available_tools": self._allowed_tools(),
+            "excluded_tools": agent.excluded_tools,
+            "sandbox_config": self._sandbox() if agent.sandbox else None,
+            **agent.extra_config,
+            "large_output": {
+                **agent.extra_config.get("large_output", {}),
+                "output_directory": str(self.large_outputs),
+            },
+        }
+        if self.auditing:  # What goes over a WebSocket would pass by the audit.
+            options["capi"] = {**options.get("capi", {}), "enable_web_socket_responses": False}
+        return {name: value for name, value in options.items() if value is not None}
+
+    def model_options(self) -> dict[str, Any]:
+        agent = self.agent
+        options = {"model": agent.model, "reasoning_effort": agent.reasoning_effort}
+        if self.stand_in:
+            return {
+                **options,
+                "model": agent.model or "scripted",
+                "provider": provider_for(agent.model),
+            }
+        if not isinstance(agent.provider, Mapping):
+            return {**options, "github_token": self._token if self.hosted else None}
+        if agent.model is None:
+            raise RunStopped(
+                "startup_error", "A provider needs a model. Set model= to its name there."
+            )
+        if self.auditing and agent.provider.get("transport") == "websockets":
+            message = (
+                "Requests over WebSockets cannot be audited. Use the provider's HTTP transport."
+            )
+            raise RunStopped("request_audit_error", message)
+        return {**options, "provider": {"type": "openai", **agent.provider}}
+
+    @property
+    def _token(self) -> str | None:
+        return self.agent.extra_config.get("github_token") or self.environment.token
+
+    def _allowed_tools(self) -> list[str] | None:
+        if self.agent.allowed_tools is not None:
+            return list(self.agent.allowed_tools)
+        if self.agent.client_mode != "empty":
+            return None
+        needed = {
+            "skill": self.under_test,
+            "task": self.agents or self.plugins,
+            "ask_user": self.agent.ask_user,
+        }
+        return ["custom:*", "mcp:*", *(tool for tool, reason in needed.items() if reason)]
+
+    def _servers(self, servers: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+        environment, resolved = self.environment, {}
+        for name, given in servers.items():
+            server, _ = resolve_server(name, given, {**environment.parent, **self.agent.env})
+            if "command" in server:
+                # A server is the user's own program, and inherits what it would outside a test.
+                server["env"] = {**environment.hidden, **environment.of_session, **server["env"]}
+            resolved[name] = server
+        return resolved
+
+    def _agent(self, agent: dict[str, Any]) -> dict[str, Any]:
+        servers = agent.get("mcp_servers")
+        return {**agent, "mcp_servers": self._servers(servers)} if servers else agent
+
+    def _sandbox(self) -> dict[str, Any]:
+        writable = [str(self.temporary), *map(str, self.agent.writable_paths)]
+        # The scratch folder has the shell's start-up script; the prefixes have the tests' Python.
+        readable = [*map(str, self.under_test), str(self.scratch), sys.prefix, sys.base_prefix]
+        return {
+            "enabled": True,
+            "allowBypass": False,
+            "sandboxMcpServers": False,
+            "auth": {"git": False, "gh": False},
+            "userPolicy": {"filesystem": {"readwritePaths": writable, "readonlyPaths": readable}},
+        }
+
+
+def _check_folders(agent: CopilotEval) -> None:
+    """The runtime passes over a folder that is not there, and the run would test nothing."""
+    for field in _FOLDER_FIELDS:
+        for folder in getattr(agent, field):
+            if not Path(folder).is_dir():
+                message = f"{field} names {folder}, which is not a folder. Correct the path."
+                raise RunStopped("startup_error", message)

@@ -1,0 +1,82 @@
+"""A typed function as a tool: its signature is the schema, and its docstring the description."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import pydantic
+import pydantic_core
+from pydantic.json_schema import GenerateJsonSchema
+
+from aitest_engine.tools.base import LocalTool, ToolContext, ToolOutput, invalid_arguments
+from aitest_engine.tools.sdk import is_sdk_result, read_sdk_result
+from aitest_evidence import ImageContent
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    """Titles only repeat the names, and each request pays for them."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+@functools.lru_cache(maxsize=256)
+def adapt_function(function: Callable[..., Any]) -> LocalTool:
+    named: Any = function.func if isinstance(function, functools.partial) else function
+    name = getattr(named, "__name__", type(named).__name__)
+    try:
+        model = _arguments_model(function)
+        schema = model.model_json_schema(schema_generator=_WithoutTitles)
+    except (NameError, TypeError, ValueError, pydantic.PydanticUserError) as error:
+        raise TypeError(
+            f"{name} cannot be a tool: {str(error).splitlines()[0]}."
+            " Give it named parameters whose types can be written as JSON."
+        ) from error
+    del schema["title"]
+
+    async def run(arguments: Any, context: ToolContext) -> ToolOutput:
+        try:
+            valid = model.model_validate(arguments or {})
+        except pydantic.ValidationError as error:
+            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            return invalid_arguments("; ".join(problems))
+        keywords = {
+            str(info.alias): getattr(valid, key) for key, info in model.model_fields.items()
+        }
+        return _as_output(await context.caller.call(function, **keywords))
+
+    return LocalTool(name=name, description=inspect.getdoc(named) or "", parameters=schema, run=run)
+
+
+def _arguments_model(function: Callable[..., Any]) -> type[pydantic.BaseModel]:
+    fields: dict[str, Any] = {}
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"its parameter {name} is {parameter.kind.description}")
+        if name in bound:
+            continue
+        hint = Any if parameter.annotation is parameter.empty else parameter.annotation
+        default = ... if parameter.default is parameter.empty else parameter.default
+        # An alias lets a parameter have a name that pydantic keeps for itself, such as `schema`.
+        fields[f"field_{name}"] = (Annotated[hint, pydantic.Field(alias=name)], default)
+    return pydantic.create_model("Arguments", __config__={"extra": "forbid"}, **fields)
+
+
+def _as_output(value: Any) -> ToolOutput:
+    if is_sdk_result(value):
+        return read_sdk_result(value)
+    parts = value if isinstance(value, list | tuple) else [value]
+    if images := [part for part in parts if isinstance(part, ImageContent)]:
+        texts = [_as_text(part) for part in parts if not isinstance(part, ImageContent)]
+        return ToolOutput(text="\n".join(texts) if texts else None, images=images)
+    if isinstance(value, bytes):
+        return ToolOutput(error="The tool returned bytes. Return text, or an ImageContent.")
+    return ToolOutput(text=None if value is None else _as_text(value))
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else pydantic_core.to_json(value, fallback=str).decode()

@@ -1,0 +1,107 @@
+"""An MCP server over stdio that can misbehave on request.
+
+It speaks the protocol by hand, since the official package starts slowly and refuses to send
+malformed results. PROBE_START chooses how it starts: `slow`, `hang` or `crash`.
+"""
+
+import base64
+import json
+import os
+import struct
+import sys
+import threading
+import time
+import zlib
+
+
+def png(shade):
+    def chunk(kind, body):
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 8, 2, 0, 0, 0))
+    pixels = chunk(b"IDAT", zlib.compress(bytes([0, shade, 0, 0])))
+    return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")
+
+
+def text(value):
+    return {"type": "text", "text": value}
+
+
+def image(data):
+    return {"type": "image", "mimeType": "image/png", "data": data}
+
+
+def shots(shades=(1, 2, 3)):
+    images = [image(base64.b64encode(png(shade)).decode()) for shade in shades]
+    return {"content": [text("shots"), *images]}
+
+
+def slow(seconds):
+    time.sleep(seconds)
+    return {"content": [text("awake")]}
+
+
+TOOLS = {
+    "echo": lambda value="": {"content": [text(value)]},
+    "env": lambda name: {"content": [text(os.environ.get(name, "unset"))]},
+    "pid": lambda: {"content": [text(str(os.getpid()))]},
+    "structured": lambda: {"content": [text("12 euros")], "structuredContent": {"euros": 12}},
+    "fail": lambda: {"content": [text("account 7 is frozen")], "isError": True},
+    "empty": lambda: {"content": [text("")]},
+    "nothing": lambda: {"content": []},
+    "big": lambda size: {"content": [text("x" * size + "END")]},
+    "raw": lambda result: result,
+    "shots": shots,
+    "bad_image": lambda: {"content": [text("shot"), image("not base64!")]},
+    "slow": slow,
+    "die": lambda: os._exit(3),
+}
+
+
+def answer(message):
+    params = message.get("params", {})
+    reply = {"jsonrpc": "2.0", "id": message["id"]}
+    match message["method"]:
+        case "initialize":
+            reply["result"] = {
+                "protocolVersion": params["protocolVersion"],
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "probe", "version": "1"},
+            }
+        case "tools/list":
+            listed = [
+                {"name": name, "description": f"Probe {name}.", "inputSchema": {"type": "object"}}
+                for name in TOOLS
+            ]
+            reply["result"] = {"tools": listed}
+        case "tools/call":
+            reply["result"] = TOOLS[params["name"]](**params.get("arguments", {}))
+        case _:
+            reply["error"] = {"code": -32601, "message": "no such method"}
+    with OUTPUT:
+        print(json.dumps(reply), flush=True)
+
+
+OUTPUT = threading.Lock()
+
+
+def probe(**env):
+    """This server's entry for `mcp_servers`."""
+    return {"command": sys.executable, "args": ["-S", __file__], "env": env}
+
+
+if __name__ == "__main__":
+    if pid_file := os.environ.get("PROBE_PID_FILE"):
+        with open(pid_file, "w", encoding="utf-8") as file:  # noqa: PTH123
+            file.write(str(os.getpid()))
+    match os.environ.get("PROBE_START"):
+        case "crash":
+            sys.exit("probe: the database is missing")
+        case "slow":
+            time.sleep(float(os.environ.get("PROBE_DELAY", "1")))
+        case "hang":
+            time.sleep(600)
+    for line in sys.stdin.buffer:
+        message = json.loads(line)
+        if "id" in message and "method" in message:
+            threading.Thread(target=answer, args=(message,), daemon=True).start()
