@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import traceback
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from aitest_engine.errors import RunStopped
+from aitest_engine.threads import in_daemon_thread
 from aitest_engine.wire.messages import ModelRequest, Reply, Usage
 from aitest_engine.wire.origin import Origin, Responder
 from aitest_engine.wire.stand_in import StandIn
@@ -85,23 +86,21 @@ def _ran_out(steps: int, request: ModelRequest, label: str) -> RunStopped:
 
 
 async def _ask(function: _Function, request: ModelRequest, label: str) -> Reply:
-    async def run() -> Reply:
-        step = await asyncio.to_thread(_call_plainly, function, request)
+    def start() -> Step | Awaitable[Step]:
+        with _failure_stops_run(label):
+            return function(request)
+
+    step = await in_daemon_thread(start)
+    with _failure_stops_run(label):
         return as_reply(await step if inspect.isawaitable(step) else step, "Its return value")
 
+
+@contextmanager
+def _failure_stops_run(label: str) -> Iterator[None]:
     try:
-        return await run()
-    except asyncio.CancelledError:
+        yield
+    except (asyncio.CancelledError, GeneratorExit):
         raise
     except BaseException as error:  # pytest.fail() and sys.exit() raise no plain Exception.
-        problem = "".join(traceback.format_exception_only(error)).strip()
-        raise RunStopped(
-            "execution_error", f"The function given as {label} failed: {problem}"
-        ) from error
-
-
-def _call_plainly(function: _Function, request: ModelRequest) -> Step | Awaitable[Step]:
-    try:
-        return function(request)
-    except StopIteration as error:  # A future cannot carry this one, and would never finish.
-        raise RuntimeError("StopIteration: it ran out of steps") from error
+        message = f"The function given as {label} failed: {type(error).__name__}: {error}"
+        raise RunStopped("execution_error", message) from error

@@ -22,7 +22,9 @@ def provider_for(model_name: str | None) -> dict[str, Any]:
         "wire_api": "completions",
         "base_url": "http://127.0.0.1:9/v1",  # Never opened: the request handler answers.
         "model_id": model_name or "scripted",
-        "max_prompt_tokens": 1_000_000_000,  # Keeps stated usage from setting off compaction.
+        # Stated usage must not set off compaction. The runtime goes by the lower of the two.
+        "max_prompt_tokens": 1_000_000_000,
+        "max_context_window_tokens": 2_000_000_000,
     }
 
 
@@ -38,8 +40,8 @@ class StandIn:
         if origin.purpose == "conversation-compaction":
             raise RunStopped(
                 "execution_error",
-                "The runtime asked for a summary of the conversation, which only a live model can"
-                " write. Use a provider, or leave the limits that set off compaction as they are.",
+                "The runtime asked for a summary to compact the conversation, which only a live"
+                " model can write. State less usage, or leave the compaction settings as they are.",
             )
         try:
             asked = read_request("chat", decode_body(request.content))
