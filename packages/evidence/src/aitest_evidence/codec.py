@@ -45,7 +45,7 @@ def encode(value: object) -> bytes:
 
         text = json.dumps(msgspec.to_builtins(value, enc_hook=_plain), ensure_ascii=False)
         text = re.sub(r"[\ud800-\udfff]", lambda match: rf"\\u{ord(match[0]):04x}", text)
-        return text.encode("utf-8")
+        return msgspec.json.encode(json.loads(text))  # Because `json` writes NaN.
 
 
 def _plain(value: object) -> Any:

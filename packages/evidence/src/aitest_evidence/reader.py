@@ -114,7 +114,7 @@ def _explain(error: BaseException) -> str:
         return str(error)
     if isinstance(error, RecursionError):
         return f"it is nested too deeply, past Python's recursion limit. {_RESTORE}"
-    if isinstance(error, UnicodeError):
+    if isinstance(error, UnicodeError) or "Invalid UTF-8" in str(error):
         return f"it is not valid Unicode text ({error}). Save it as UTF-8. {_RESTORE}"
     if not isinstance(error, msgspec.ValidationError):
         return f"it is cut off or is not JSON ({error}). {_RESTORE}"

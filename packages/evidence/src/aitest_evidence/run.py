@@ -57,7 +57,7 @@ class ImageContent(Struct, kw_only=True, gc=False):
         return {media_type: b2a_base64(self.data, newline=False).decode("ascii")}
 
 
-class ToolCall(Struct, kw_only=True):
+class ToolCall(Struct, kw_only=True, gc=False):
     """One call of a tool, as the model asked for it and as it ended."""
 
     name: str
@@ -130,7 +130,7 @@ class ToolCall(Struct, kw_only=True):
         return f"<ToolCall {excerpt(self.name)} {arguments} {ending}>"
 
 
-class Turn(Struct, kw_only=True):
+class Turn(Struct, kw_only=True, gc=False):
     """One step of the conversation."""
 
     role: str
@@ -168,7 +168,7 @@ class UsageInfo(Struct, kw_only=True, gc=False):
     """4.1. Whether `pricing.toml` had this model."""
 
 
-class RequestAudit(Struct, kw_only=True):
+class RequestAudit(Struct, kw_only=True, gc=False):
     """The shape of one request on the wire, without message text or credentials."""
 
     request_id: str
@@ -236,7 +236,7 @@ class SkillInvocation(Struct, kw_only=True, gc=False):
     """How many turns came before it."""
 
 
-class ToolInfo(Struct, kw_only=True):
+class ToolInfo(Struct, kw_only=True, gc=False):
     """One tool that the model was offered."""
 
     name: str
@@ -260,7 +260,7 @@ class McpServerStatus(Struct, kw_only=True, gc=False):
     """Why it failed, with its standard error; null if it did not."""
 
 
-class Permission(Struct, kw_only=True):
+class Permission(Struct, kw_only=True, gc=False):
     """One request for permission, and its answer."""
 
     kind: str
