@@ -22,10 +22,13 @@ def build_schema() -> dict[str, Any]:
     records = schema["$defs"]
     descriptions = _field_docstrings()
     for record_name, record in records.items():
+        record["description"] = inspect.cleandoc(record["description"]).strip()
         # Defaults serve constructors. A file has every field.
         record["required"] = list(record["properties"])
         for name, field in record["properties"].items():
             field.pop("default", None)
+            # Versions of msgspec differ in where they put null.
+            field.get("anyOf", []).sort(key=lambda option: option == {"type": "null"})
             field["description"] = descriptions.get(
                 (record_name, name), "A field of 4.0 that has no meaning in 4.1: null or empty."
             )
