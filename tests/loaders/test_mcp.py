@@ -25,7 +25,7 @@ def load(write):
     ],
     ids=["servers", "mcpServers", "bare", "settings", "comments"],
 )
-def test_every_layout(load, document, tmp_path):
+def test_every_layout(load, document):
     assert load(document) == {
         "depot": {
             "type": "stdio",
@@ -33,7 +33,6 @@ def test_every_layout(load, document, tmp_path):
             "args": ["--port", "80"],
             "env": {"FAST": "true"},
             "tools": ["*"],
-            "working_directory": str(tmp_path / "project"),
         }
     }
 
@@ -65,6 +64,27 @@ def test_transports(load, server, transport):
 def test_a_broken_file(load, document, message):
     with pytest.raises(LoadError, match=message):
         load(document)
+
+
+@pytest.mark.parametrize(
+    ("line", "in_project"),
+    [
+        ("python src/server.py", True),
+        ("./src/server.py", True),
+        ("python -m depot", True),
+        ("npm start", True),
+        ("uvx --from . depot", True),
+        ("depot --config=src/server.py", True),
+        ("npx -y file-server .", False),
+        ("depot " + "x" * 300, False),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_only_a_server_that_needs_the_project_starts_in_it(load, write, line, in_project):
+    root = write({"src/server.py": ""})
+    command, *args = line.split()
+    server = load({"a": {"command": command, "args": args}})["a"]
+    assert server.get("working_directory") == (str(root) if in_project else None)
 
 
 def test_a_timeout_in_quotes(load):

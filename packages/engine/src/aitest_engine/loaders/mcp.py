@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from aitest_engine.loaders.errors import LoadError
@@ -15,6 +15,10 @@ Servers = dict[str, dict[str, Any]]
 _SETTINGS_FOLDERS = {".vscode", ".github", ".claude", ".cursor", ".copilot", ".gemini", ".vs"}
 _SECTIONS = ("servers", "mcpServers")
 _WORKSPACE_NAMES = ("workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR")
+_PROJECT_RUNNERS = {
+    *("npm", "pnpm", "yarn", "bun", "deno", "uv", "poetry", "pdm", "pipenv", "hatch", "pixi"),
+    *("cargo", "go", "dotnet", "mvn", "gradle", "bundle", "mix", "make", "just"),
+}
 _SHAPES = {"command": str, "url": str, "args": list, "env": dict, "headers": dict, "tools": list}
 _SHAPE_NAMES = {str: "text", list: "a list", dict: "an object"}
 
@@ -36,7 +40,7 @@ def workspace_of(file: Path) -> Path:
 
 
 def servers_in(document: Mapping[str, Any], file: Path, root: Path) -> Servers:
-    """The servers of a configuration that was read from `file`. They start in `root`."""
+    """The servers of a configuration that was read from `file`. Its paths are from `root`."""
     settings = document.get("mcp")  # VS Code's settings.json
     if isinstance(settings, dict) and "servers" in settings:
         document = settings
@@ -133,11 +137,34 @@ def _anchored(server: dict[str, Any], root: Path) -> dict[str, Any]:
     """A run has a fresh working directory, where the server's relative paths would lead nowhere."""
     if "command" not in server:
         return server
-    anchored = {"working_directory": ".", **server}
+    anchored = dict(server)
+    if _needs_project(server["command"], server.get("args", []), root):
+        anchored.setdefault("working_directory", ".")
     for key in ("working_directory", "envFile"):
         if key in anchored and not str(anchored[key]).startswith("$"):
             anchored[key] = str(absolute(root / Path(str(anchored[key])).expanduser()))
     return anchored
+
+
+def _needs_project(command: str, arguments: list[str], root: Path) -> bool:
+    """Any other server starts in the run's directory, to keep its writes out of the project."""
+    program = PureWindowsPath(command).stem.lower()
+    if program in _PROJECT_RUNNERS:
+        return True
+    if Path(command).name != command and _is_in_project(command, root):
+        return True
+    for before, argument in zip([program, *arguments], arguments, strict=False):
+        if before == "-m" or (argument == "." and before in ("node", "--from")):
+            return True
+        if any(_is_in_project(word.rpartition("=")[2], root) for word in argument.split()):
+            return True
+    return False
+
+
+def _is_in_project(text: str, root: Path) -> bool:
+    path = Path(text)
+    # Unlike `Path.exists`, this does not raise on text that is too long to be a name.
+    return bool(path.parts) and not path.is_absolute() and os.path.lexists(root / path)
 
 
 def _input_defaults(inputs: Any) -> dict[str, str]:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from aitest_engine.loaders.files import absolute, read_json_object, read_text
-from aitest_engine.loaders.plugin_rules import is_open_spec
+from aitest_engine.loaders.plugin_rules import is_open_spec, open_manifest_problems
+from aitest_engine.loaders.skills import SKILL_FILE
 
 # In the runtime's order. It reads the first alone, but prefers an Agent Plugins one at the top.
 _MANIFEST_FOLDERS = (".plugin", ".", ".github/plugin", ".claude-plugin")
@@ -23,6 +24,8 @@ class Layout:
     settings: dict[str, Any] = field(default_factory=dict)
     """The manifest as far as the runtime heeds it."""
     follows_open_spec: bool = False
+    refusal: str | None = None
+    """What to do, if the runtime will load nothing at all."""
     ignored: list[str] = field(default_factory=list)
 
     @property
@@ -53,8 +56,10 @@ class Layout:
         for entry in given if isinstance(given, list) else [given]:
             path = absolute(self.root / entry) if isinstance(entry, str) else None
             if path is None or not path.is_relative_to(self.root):
-                self.ignore(f"`{kind}` entry {entry}", "it must be a path inside the plugin.")
-            elif not path.exists():
+                reason = f"Copilot drops the whole list for {entry}. Give a path inside the plugin."
+                self.ignore(f"`{kind}`", reason)
+                return []
+            if not path.exists():
                 self.ignore(f"`{kind}` entry {entry}", "there is no such path. Correct it.")
             else:
                 paths.append(path)
@@ -73,22 +78,24 @@ class Layout:
 def find_layout(root: Path) -> Layout:
     paths = (root / name / "plugin.json" for name in _MANIFEST_FOLDERS + _FOREIGN_MANIFEST_FOLDERS)
     files = [file for file in paths if file.is_file()]
+    is_skill = (root / SKILL_FILE).is_file()  # The one kind of plugin that needs no manifest.
     if not files:
-        return Layout(root)
+        return Layout(root, refusal=None if is_skill else "add a plugin.json with its `name`")
     top = root / "plugin.json"
     file = top if top in files and is_open_spec(read_json_object(top)) else files[0]
     layout = Layout(root, file, read_json_object(file))
     if file.parent != root and file.parent.name in _FOREIGN_MANIFEST_FOLDERS:
-        layout.ignore(
-            file,
-            "Copilot does not read a manifest here, so it names the plugin after its folder and "
-            "looks in the default places. Copy the manifest to .plugin/plugin.json.",
-        )
+        remedy = f"copy {file.parent.name}/plugin.json, which Copilot does not read, to .plugin/"
+        if is_skill:
+            layout.ignore(file, f"{remedy}.")
+        else:
+            layout.settings, layout.refusal = layout.manifest, remedy
     elif layout.is_plain_json(file):
         layout.settings = layout.manifest
     if is_open_spec(layout.settings):
         layout.follows_open_spec = True
         layout.settings = {"name": layout.manifest.get("name")}
+        layout.refusal = layout.refusal or next(open_manifest_problems(layout.manifest), None)
         _ignore_paths_in_open_manifest(layout)
     return layout
 

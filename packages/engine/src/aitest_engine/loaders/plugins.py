@@ -1,6 +1,6 @@
 """Plugins. The runtime loads one by itself: this tells what it will find, and what it will not."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,6 @@ from aitest_engine.loaders.plugin_layout import COPILOT_FOLDER, Layout, find_lay
 from aitest_engine.loaders.plugin_rules import (
     agent_problems,
     is_open_spec,
-    open_manifest_problems,
     open_server_problems,
     server_problems,
 )
@@ -53,13 +52,19 @@ class Plugin:
     hooks: dict[str, Any]
     """The actions for each event, as written."""
     ignored: list[str]
-    """Each component that the runtime will leave out, and why. None of them is listed above."""
+    """Each component that the runtime will leave out, and why. It is not listed above."""
+    refusal: str | None
+    """Why the runtime will load none of it. It is also the first line of `ignored`."""
 
 
 def load_plugin(path: StrPath) -> Plugin:
     layout = find_layout(existing_folder(path))
     manifest = layout.manifest
     author = manifest.get("author")
+    if layout.refusal:
+        layout.ignored.insert(
+            0, f"Copilot will ignore the whole plugin until you {layout.refusal}."
+        )
     plugin = Plugin(
         metadata=PluginMetadata(
             name=str(manifest.get("name") or layout.name),
@@ -74,22 +79,13 @@ def load_plugin(path: StrPath) -> Plugin:
         mcp_servers=_servers(layout),
         hooks=_hooks(layout),
         ignored=layout.ignored,
+        refusal=layout.ignored[0] if layout.refusal else None,
     )
-    if problem := _refusal(layout, plugin):
-        ignored = [f"the whole plugin: {problem}.", *plugin.ignored]
-        return replace(plugin, agents=[], skills=[], mcp_servers={}, hooks={}, ignored=ignored)
-    return plugin
-
-
-def _refusal(layout: Layout, plugin: Plugin) -> str | None:
-    if layout.follows_open_spec:
-        return next(open_manifest_problems(layout.manifest), None)
-    if layout.settings or plugin.agents or plugin.skills or plugin.hooks:
-        return None
-    if layout.manifest_file is None and not (plugin.mcp_servers or plugin.ignored):
+    parts = (plugin.agents, plugin.skills, plugin.mcp_servers, plugin.hooks, plugin.ignored[1:])
+    if layout.refusal and layout.manifest_file is None and not any(parts):
         problem = "there is no plugin.json and no component here. Give the plugin's top folder."
         raise LoadError(layout.root, problem)
-    return "add a plugin.json with its `name`"
+    return plugin
 
 
 def _markdown(layout: Layout, kind: str) -> list[Path]:
@@ -214,9 +210,10 @@ def _servers(layout: Layout) -> Servers:
     if "servers" in document and "mcpServers" not in document:
         layout.ignore(file, "Copilot does not read `servers` here. Rename it to `mcpServers`.")
         return {}
+    in_plugin = dict.fromkeys(("working_directory", "plugin_root"), str(layout.root))
     usable = _usable_entries(layout, file, server_entries(document, file))
     return {
-        name: {**server, "plugin_root": str(layout.root)} if "command" in server else server
+        name: in_plugin | server if "command" in server else server
         for name, server in servers_in({"mcpServers": usable}, file, layout.root).items()
     }
 

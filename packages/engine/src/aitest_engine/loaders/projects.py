@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aitest_engine.loaders.agents import load_custom_agents
+from aitest_engine.loaders.errors import LoadError
 from aitest_engine.loaders.files import (
     StrPath,
     existing_folder,
@@ -43,6 +44,8 @@ def claude_project(path: StrPath) -> dict[str, Any]:
 
 def plugin_project(path: StrPath) -> dict[str, Any]:
     plugin = load_plugin(path)
+    if plugin.refusal:
+        raise LoadError(plugin.path, plugin.refusal)
     return {
         "name": plugin.metadata.name,
         "plugin_directories": [str(plugin.path)],
