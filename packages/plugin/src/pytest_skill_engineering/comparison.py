@@ -52,7 +52,11 @@ class Comparisons:
 
     def _in_copy(self, agent: CopilotEval, folder: Path) -> CopilotEval:
         folder.mkdir()
-        for source in (agent.working_directory, agent.workspace_template):
-            if source is not None:
-                copy_tree(Path(source), folder, skip=self._folders)
+        sources = [
+            Path(each) for each in (agent.working_directory, agent.workspace_template) if each
+        ]
+        if not all(source.is_dir() for source in sources):
+            return agent  # Its run will fail at the start and say why, as it would on its own.
+        for source in sources:
+            copy_tree(source, folder, skip=self._folders)
         return replace(agent, working_directory=str(folder), workspace_template=None)

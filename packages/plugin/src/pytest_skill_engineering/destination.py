@@ -23,7 +23,7 @@ class Destination:
         if given is None:
             self.path = self._default_folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{token}.json"
         else:
-            self.path = config.invocation_params.dir / Path(given).expanduser()
+            self.path = config.invocation_params.dir / os.path.expanduser(given)  # noqa: PTH111
         self.journal = self.path.parent / f"{self.path.name}.{token}.journal"
         self._names_a_folder = given is not None and given.endswith(("/", os.sep))
 
@@ -47,14 +47,16 @@ class Destination:
             return "it is not a regular file"
         if self.path.exists() and not os.access(self.path, os.W_OK):
             return "it is read-only"
-        folder = next((path for path in self.path.parents if os.path.lexists(path)), self.path)
-        if not folder.is_dir():
-            return f"{folder} is not a folder"
-        with tempfile.NamedTemporaryFile(dir=folder, prefix=self.path.name, suffix=".journal"):
-            return None
+        # A link is written through, and the journal goes beside the link.
+        for path in (self.journal, Path(os.path.realpath(self.path))):
+            folder = next(filter(os.path.lexists, path.parents), path.parent)
+            if not folder.is_dir():
+                return f"{folder} is not a folder"
+            tempfile.NamedTemporaryFile(dir=folder, prefix=path.name).close()
+        return None
 
     def other_journals(self) -> list[Path]:
         """The journals of other pytest runs, here or in the default folder."""
-        folders = {self.path.parent, self._default_folder}
+        folders = filter(os.path.isdir, {self.path.parent, self._default_folder})
         found = {path for folder in folders for path in folder.glob(_ANY_JOURNAL)}
         return sorted(found - {self.journal})

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol
+from typing import Protocol
 
-from aitest_engine import CopilotEval
+from aitest_engine import Attachment, CopilotEval
 from aitest_evidence import EvalResult
 
 __all__ = ["AbRun", "EvalRunner", "RecordedChat", "SessionOpener"]
 
-Attachments = Sequence[str | os.PathLike[str] | dict[str, Any]]
+Attachments = Sequence[Attachment]
 
 
 class EvalRunner(Protocol):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -13,6 +14,8 @@ from aitest_engine import Redactor
 from aitest_evidence import printable, to_json_value
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# GitHub Actions obeys a line of output such as `::add-mask::x`.
+_WORKFLOW_COMMAND = re.compile(r"^([ \t]*)::(?=[a-zA-Z-]+(?: |::))", re.MULTILINE)
 # Shorter ends give nothing away, and would match ordinary text.
 _SHORTEST_END = 6
 
@@ -48,7 +51,8 @@ def clean_report(
 
     def clean(text: str) -> str:
         if is_eval:
-            return printable(redact_failure_text(without_colours(text, config), redactor))
+            text = printable(redact_failure_text(without_colours(text, config), redactor))
+            return _WORKFLOW_COMMAND.sub(r"\1:\\x3a", text)
         return redact_failure_text(text, redactor)
 
     for name in ("longrepr", "sections", "wasxfail", "context"):
@@ -69,8 +73,9 @@ def _map_text(value: Any, change: Callable[[str], str]) -> Any:
     if type(value) is dict:
         return {key: _map_text(item, change) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
-        for name, item in list(vars(value).items()):
-            vars(value)[name] = _map_text(item, change)
+        for field in dataclasses.fields(value):
+            changed = _map_text(getattr(value, field.name), change)
+            object.__setattr__(value, field.name, changed)  # Some are frozen.
     return value
 
 
@@ -79,7 +84,8 @@ def _clean_property(
 ) -> tuple[str, object]:
     plain, problem = to_json_value(value)
     if problem and not isinstance(value, dict | list | tuple):
-        plain = printable(str(value))  # As JUnit would show it.
+        with suppress(Exception):
+            plain = printable(str(value))  # As JUnit would show it.
     found: list[str] = []
     label, plain = redactor.value([printable(str(name)), plain], "", found)
     # An eval's values are always made plain: xdist loses a worker to one that it cannot send.

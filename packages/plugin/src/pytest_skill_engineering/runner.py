@@ -17,22 +17,27 @@ from pytest_skill_engineering.link import LINK
 from pytest_skill_engineering.signals import interrupt_on_termination
 from pytest_skill_engineering.tracker import Tracker
 
+_RUNNER = pytest.StashKey["Runner"]()
+
 
 def start_runner(first: pytest.Item, tmp_path_factory: pytest.TempPathFactory) -> Runner:
     config, link = first.config, first.config.stash[LINK]
+    if _RUNNER in config.stash:  # A rerun can set up even a session's fixtures again.
+        return config.stash[_RUNNER]
     if obstacle := link.obstacle():
         pytest.fail(f"aitest: no run was started: {obstacle}", pytrace=False)
-    tracker = Tracker(first)
-    tracker.redactor.learn(CopilotEval())  # The environment's secrets, for a test that fails early.
-    config.pluginmanager.register(tracker, "aitest-tracker")
-    link.send("start")
-    interrupt_on_termination(config)
     # On a cold machine this fetches the runtime, with a line of progress that must be seen.
     capture = config.pluginmanager.get_plugin("capturemanager")
     with capture.global_and_fixture_disabled() if capture else nullcontext():
         prepare_runtime()
+    tracker = Tracker(first)
+    tracker.redactor.learn(CopilotEval())  # The environment's secrets, for a test that fails early.
     # One folder for all runs: each `mktemp` lists the ones before it.
-    return Runner(tracker, tmp_path_factory.mktemp("aitest"), config.rootpath)
+    config.stash[_RUNNER] = Runner(tracker, tmp_path_factory.mktemp("aitest"), config.rootpath)
+    config.pluginmanager.register(tracker, "aitest-tracker")
+    link.send("start")
+    interrupt_on_termination(config)
+    return config.stash[_RUNNER]
 
 
 class Runner:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -13,6 +14,8 @@ import pytest
 
 # A cancelled job, and a closed terminal where there is such a signal.
 _ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# `timeout` and `uv run` deliver one cancellation twice, and the second must not undo the first.
+_ECHO_S = 2
 
 
 def _on_main_thread() -> bool:
@@ -21,15 +24,15 @@ def _on_main_thread() -> bool:
 
 def interrupt_on_termination(config: pytest.Config) -> None:
     """Make SIGTERM act as Ctrl-C until pytest ends, unless the user has a handler for it."""
-    owner, received = os.getpid(), False
+    owner, quiet_until = os.getpid(), 0.0
 
     def interrupt(number: int, frame: FrameType | None) -> None:
-        nonlocal received
+        nonlocal quiet_until
         if os.getpid() != owner:  # A child that a test forked dies as it would have without us.
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
-        elif not received:  # `timeout` and `uv run` deliver one cancellation twice.
-            received = True
+        elif time.monotonic() >= quiet_until:
+            quiet_until = time.monotonic() + _ECHO_S
             raise KeyboardInterrupt(signal.Signals(number).name)
 
     def restore() -> None:

@@ -130,7 +130,7 @@ class Tracker:
         if call.when == "teardown" or (call.excinfo and _is_timeout(call.excinfo)):
             self._abandon_runs()
         self._execution.add_report(report, call.excinfo.value if call.excinfo else None)
-        if report.failed:
+        if report.failed or self._execution.runs:
             report.aitest_execution = self._execution.id  # type: ignore[attr-defined]
         return report
 

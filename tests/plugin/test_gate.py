@@ -1,0 +1,120 @@
+from decimal import Decimal
+
+import pytest
+
+from pytest_skill_engineering.gate import Gates
+from support.pytest_project import Project
+
+COUNT_FAILURES = """
+def pytest_terminal_summary(config):
+    print("still failing:", config.pluginmanager.get_plugin("session").testsfailed)
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path, "gated", conftest=COUNT_FAILURES)
+
+
+def test_four_of_five_meet_a_gate_of_80(project, workers):
+    run = project.run("-k", "FourOfFive", "--aitest-min-pass-rate=80", *workers)
+    assert run.status == 0, run.output
+    assert "FAILED test_gated.py::TestFourOfFive::test_flaky[iter-3]" in run.output
+    assert "aitest: repetitions make 9 tests out of 3" in run.output.partition("FAILURES")[0]
+    flaky = run.entries("test_flaky")
+    assert [(entry.iteration, entry.outcome[0]) for entry in flaky] == list(enumerate("ppfpp", 1))
+    assert flaky[2].name == "test_gated.py::TestFourOfFive::test_flaky"
+    assert flaky[2].nodeid == "test_gated.py::TestFourOfFive::test_flaky[iter-3]"
+    assert [" ".join(line.split()) for line in run.summary if "% to " in line] == [
+        f"4/5 37% to 97% {flaky[0].name} (1 failed with an incomplete run)",
+        "1/3 6% to 80% test_gated.py::TestFourOfFive::test_own_gate",
+    ]
+    assert run.summary[-2:] == [
+        "gate for test_gated.py::TestFourOfFive::test_own_gate met:"
+        " 2 of 6 runs passed (33.33%), and 33.3% is required",
+        "gate met: 4 of 5 runs passed (80%), and 80% is required",
+    ]
+
+
+def test_four_of_five_miss_a_gate_of_81(project, workers):
+    run = project.run("-k", "test_flaky", "--aitest-min-pass-rate=81", *workers)
+    assert run.status == 1
+    assert run.summary[-1] == "gate FAILED: 4 of 5 runs passed (80%), and 81% is required"
+
+
+def test_a_failed_attempt_counts_although_pytest_passes_the_test(project):
+    run = project.run("-k", "TestRerun")
+    assert "still failing: 0" in run.output
+    assert run.status == 1
+    assert [line for line in run.summary if line.startswith("gate")] == [
+        "gate for test_gated.py::TestRerun::test_second_time_lucky FAILED:"
+        " 1 of 2 runs passed (50%), and 60% is required"
+    ]
+
+
+def test_only_the_failed_eval_is_forgiven(project, workers):
+    arguments = ["-k", "NotForgiven", "--aitest-min-pass-rate=0", "--asyncio-mode=auto"]
+    run = project.run(*arguments, *workers)
+    assert "4 failed, 1 passed" in run.output
+    assert "2 errors" in run.output
+    assert "still failing: 5" in run.output
+    assert run.status == 1
+
+
+def test_a_collection_error_is_not_forgiven(project):
+    project.write("test_broken.py", "import missing_module")
+    arguments = ["-k", "test_forgiven", "--continue-on-collection-errors"]
+    run = project.run(*arguments, "--aitest-min-pass-rate=0")
+    assert run.status == 1
+    assert run.report.errors == ["test_broken.py could not be collected"]
+    assert run.report.complete is False
+
+
+def test_a_bad_property_fails_the_command_within_a_gate(project):
+    run = project.run("-k", "test_bad_property", "--aitest-min-pass-rate=100")
+    assert (run.status, run.report.passed, len(run.report.errors)) == (1, 1, 1)
+
+
+def test_stopping_early_is_not_forgiven(project):
+    run = project.run("-k", "test_forgiven or bad_property", "-x", "--aitest-min-pass-rate=0")
+    assert (run.status, run.report.complete) == (1, False)
+    assert run.summary[-1].startswith("gate FAILED: the suite was cut short")
+
+
+def test_a_gate_with_nothing_to_count_fails(tmp_path, workers):
+    source = """
+import pytest
+def test_ordinary(): pass
+@pytest.mark.skip
+@pytest.mark.aitest(min_pass_rate=0)
+async def test_eval(copilot_eval): pass
+"""
+    run = Project(tmp_path, test_it=source).run("--aitest-min-pass-rate=0", *workers)
+    assert run.status == 1
+    assert run.summary[-2:] == [
+        "gate for test_it.py::test_eval FAILED: it has no passed or failed run to count",
+        "gate FAILED: it has no passed or failed run to count",
+    ]
+
+
+def test_collecting_alone_applies_no_gate(tmp_path):
+    project = Project(tmp_path, test_it="def test_it(): pass")
+    assert project.run("--collect-only", "--aitest-min-pass-rate=80").status == 0
+
+
+@pytest.mark.parametrize(
+    ("passed", "failed", "minimum", "met"),
+    [
+        (29, 71, "29", True),  # 29 / 100 * 100 is 28.999999999999996 as a float.
+        (2, 1, "66.67", False),
+        (2, 1, "66.66666666666666666666666666666666", True),
+        (2, 1, "66.66666666666666666666666666666667", False),
+        (0, 1, "0", True),
+        (99_999, 1, "100", False),
+    ],
+)
+def test_rates_are_compared_exactly(passed, failed, minimum, met):
+    outcomes = [("case", "passed")] * passed + [("case", "failed")] * failed
+    gates = Gates(Decimal(minimum), {}, outcomes)
+    assert gates.are_met is met
+    assert "(100%)" not in gates.all[0].describe()
