@@ -130,7 +130,7 @@ def _absolute(name: str, path: object) -> str:
 
 
 def _with_extras_moved(given: Mapping[str, Any]) -> dict[str, Any]:
-    """What `extra_config` says under a field's name goes to that field, and so through its guards."""
+    """What `extra_config` has under a field's name goes to that field, and through its guards."""
     fields = dict(given)
     if not isinstance(given["extra_config"], Mapping):
         return fields
@@ -186,6 +186,17 @@ def _check_servers_and_agents(fields: Mapping[str, Any]) -> None:
         seen.add(name)
 
 
+def _check_text(fields: Mapping[str, Any]) -> None:
+    """What the runtime cannot read would leave it silent until the time limit."""
+    for name in ("name", "model", "instructions", "custom_agents", "mcp_servers", "env"):
+        try:
+            msgspec.json.encode(fields[name], enc_hook=str)
+        except UnicodeEncodeError:
+            raise ValueError(f"CopilotEval's {name} has a lone surrogate. Remove it.") from None
+        if name == "env" and any("\0" in value for value in fields[name].values()):
+            raise ValueError("CopilotEval's env has a NUL, which no variable can hold. Remove it.")
+
+
 def _check_patterns(fields: Mapping[str, Any]) -> None:
     for pattern in fields["replay_ignore"]:
         try:
@@ -200,6 +211,7 @@ _CHECKS: tuple[Callable[[Mapping[str, Any]], object], ...] = (
     _check_callbacks,
     _check_model,
     _check_servers_and_agents,
+    _check_text,
     _check_patterns,
     lambda fields: adapt_tools(fields["tools"]),
 )

@@ -16,7 +16,7 @@ class RunStopped(Exception):
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence with the nearest known name, or else with the first few. It starts with a space."""
+    """A space, then a sentence with the nearest known name or else the first few."""
     names = sorted(known)
     nearest = difflib.get_close_matches(name, names, n=1) or [n for n in names if name in n]
     if nearest:

@@ -40,7 +40,7 @@ def _who(subagent: str | None) -> str:
 def _offered_tools(result: EvalResult) -> set[str]:
     offered: set[str] = set()
     for _, run in result.walk():
-        offered.update(tool.name for tool in run.available_tools)
+        offered.update(tool.name for tool in run.available_tools or ())
         offered.update(name for audit in run.request_audit for name in audit.tool_names)
     return offered
 

@@ -24,7 +24,8 @@ def _shorten(run: dict[str, Any] | None) -> None:
     if run is None:
         return
     del run["effective_system_prompt"], run["input_digests"]
-    run["available_tools"] = [tool["name"] for tool in run["available_tools"]]
+    if run["available_tools"]:
+        run["available_tools"] = [tool["name"] for tool in run["available_tools"]]
     for skill in run["skill_discovery"]["skills"] if run["skill_discovery"] else ():
         del skill["description"]
     for turn in run["turns"]:

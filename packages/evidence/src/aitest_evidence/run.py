@@ -394,8 +394,8 @@ class EvalResult(Struct, kw_only=True, dict=True):
     """The instruction files that the runtime loaded."""
     input_digests: dict[str, str] | None
     """4.1. The SHA-256 of each input, under a key such as `prompt` or `skill:<name>`."""
-    available_tools: list[ToolInfo]
-    """The tools that the model was offered."""
+    available_tools: list[ToolInfo] | None
+    """The tools that the model was offered. For a subagent, null unless its requests were seen."""
     effective_system_prompt: str | None
     """The system prompt that the model received; null if none was sent."""
 

@@ -36,7 +36,7 @@ class CallState:
             return None
         if self.completed.result is not None:
             return self.completed.result.content
-        return self.completed.error and self.completed.error.message
+        return self.completed.error.message if self.completed.error else None
 
 
 def as_arguments(value: Any) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def build_call(state: CallState) -> ToolCall:
         result=output.text,
         model_view=None if state.model_view == output.text else state.model_view,
         error=error.message if error else state.denial,
-        success=completed and completed.success,
+        success=completed.success if completed else None,
         completion_received=completed is not None,
         denied=state.denial is not None or (error is not None and error.code == "denied"),
         duration_ms=_duration_ms(state),

@@ -1,4 +1,4 @@
-"""The settings that are saved with a run: a list of allowed keys, so that nothing leaks by default."""
+"""The settings that are saved with a run. Only listed keys are, so nothing leaks by default."""
 
 from __future__ import annotations
 

@@ -69,7 +69,7 @@ class _Accounting(_Payload):
 
 
 class Usage(_Payload):
-    model: str
+    model: str = "unknown"
     response_model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -141,16 +141,28 @@ class AgentsLoaded(_Payload):
     errors: list[str] = []
 
 
+class CompactionStarted(_Payload):
+    pass
+
+
 class Compacted(_Payload):
-    success: bool = True
-    model: str | None = None
-    compaction_tokens_used: dict[str, Any] | None = None
+    success: bool
+    compaction_tokens_used: Usage | None = None
+    """The summary's request, which has no `Usage` event of its own."""
+
+
+class Truncated(_Payload):
+    pass
 
 
 class SessionError(_Payload):
     message: str
     error_type: str | None = None
     status_code: int | None = None
+
+
+class AgentIdle(_Payload):
+    aborted: bool = False
 
 
 class Idle(_Payload):
@@ -176,6 +188,13 @@ class Admitted(Struct):
     call_id: str
 
 
+class Held(Struct):
+    """A call ran, and was then held until the abort, so the runtime will not report its end."""
+
+    call_id: str
+    completed: ToolCompleted
+
+
 class ArgumentsUsed(Struct):
     """The arguments of a call after the hooks."""
 
@@ -184,9 +203,9 @@ class ArgumentsUsed(Struct):
 
 
 class ToolsOffered(Struct):
-    """The tools of a subagent."""
+    """The tools in a subagent's first request. The runtime reports only the main agent's."""
 
-    tools: list[ToolInfo]
+    tools: list[ToolInfo] | None
 
 
 class WholeOutput(Struct):
@@ -231,8 +250,10 @@ _PAYLOADS: dict[str, type[_Payload]] = {
     "session.info": ConfigurationNotice,
     "session.custom_agents_updated": AgentsLoaded,
     "session.compaction_complete": Compacted,
-    "session.truncation": Compacted,
+    "session.compaction_start": CompactionStarted,
+    "session.truncation": Truncated,
     "session.error": SessionError,
+    "assistant.idle": AgentIdle,
     "session.idle": Idle,
 }
 # An event of these families that the SDK does not know may hold something that the agent did.

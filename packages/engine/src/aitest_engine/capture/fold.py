@@ -210,14 +210,14 @@ class _Tree:
             premium_requests=None,
             file_changes=None,
             input_digests=None,
-            tools=offered[0].tools if offered else None,
+            tools=_with_servers(offered[0].tools if offered else None, servers),
             servers=list(servers.values()),
         )
         return SubagentInvocation(
             invocation_id=start.tool_call_id,
             name=start.agent_name,
             status=status,
-            duration_ms=end and end.duration_ms,
+            duration_ms=end.duration_ms if end else None,
             result=self.result(agent_id, facts),
             agent_id=agent_id,
         )
@@ -232,6 +232,17 @@ def _subagent_outcome(
     if parent.stop_reason != "completed":
         return status, parent.stop_reason, parent.error
     return status, "execution_error", (end and end.error) or "The subagent did not run to its end."
+
+
+def _with_servers(tools: list[ToolInfo] | None, servers: Iterable[str]) -> list[ToolInfo] | None:
+    """On the wire, only its name tells which server a tool is from."""
+    prefixes = {f"{name.replace('.', '-')}-": name for name in sorted(servers, reverse=True)}
+    return tools and [
+        msgspec.structs.replace(
+            tool, server_name=next((prefixes[p] for p in prefixes if tool.name.startswith(p)), None)
+        )
+        for tool in tools
+    ]
 
 
 def _span_ms(events: list[ev.Event]) -> float:

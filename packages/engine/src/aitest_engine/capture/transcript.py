@@ -52,6 +52,7 @@ class Transcript:
         self._calls_by_id: dict[str, CallState] = {}
         self._calls_by_turn: list[tuple[Turn, list[CallState]]] = []
         self._notes: list[object] = []
+        self._held_calls: list[tuple[ev.Held, datetime | None]] = []
         self._counts: Counter[str] = Counter()
         self._last_spoken: datetime | None = None
         for event in events:
@@ -63,7 +64,7 @@ class Transcript:
         """Whether each request that may have been paid for has its usage."""
         counts = self._counts
         answered = max(counts["success"], counts["replies"], counts["started"] - counts["error"])
-        return counts["usage"] >= answered
+        return counts["usage"] >= answered and counts["compacted"] >= counts["compacting"]
 
     @singledispatchmethod
     def _apply(self, payload: object, time: datetime | None) -> None:
@@ -128,6 +129,10 @@ class Transcript:
             call.gaps.append("it ended twice, in different ways")
 
     @_apply.register
+    def _held(self, held: ev.Held, time: datetime | None) -> None:
+        self._held_calls.append((held, time))
+
+    @_apply.register
     def _skill(self, skill: ev.SkillInvoked, time: datetime | None) -> None:
         self.skills.append(SkillInvocation(name=skill.name, path=skill.path, turn=len(self.turns)))
 
@@ -150,11 +155,25 @@ class Transcript:
     @_apply.register
     def _usage(self, usage: ev.Usage, time: datetime | None) -> None:
         self.usage.append(usage_info(usage))
-        self._counts["usage"] += (usage.interaction_type or "conversation") in _CONVERSATION
+        self._counts["usage"] += 1
+        self._counts["usage of replies"] += usage.interaction_type in _CONVERSATION
 
     @_apply.register
     def _compacted(self, compacted: ev.Compacted, time: datetime | None) -> None:
         self.compactions += compacted.success
+        self._counts["compacted"] += (
+            compacted.compaction_tokens_used is not None or not compacted.success
+        )
+        if compacted.compaction_tokens_used:
+            self.usage.append(usage_info(compacted.compaction_tokens_used))
+
+    @_apply.register
+    def _compacting(self, started: ev.CompactionStarted, time: datetime | None) -> None:
+        self._counts["compacting"] += 1
+
+    @_apply.register
+    def _truncated(self, truncated: ev.Truncated, time: datetime | None) -> None:
+        self.compactions += 1
 
     @_apply.register
     def _audit(self, audit: RequestAudit, time: datetime | None) -> None:
@@ -194,6 +213,9 @@ class Transcript:
                 call.gaps.append("the next reply came before its end")
 
     def _finish(self, limit_reached: str | None) -> None:
+        for held, time in self._held_calls:
+            if (call := self._calls_by_id.get(held.call_id)) and call.completed is None:
+                self._tool_completed(held.completed, time)
         for note in self._notes:
             if call := self._calls_by_id.get(getattr(note, "call_id", "")):
                 _annotate(call, note)
@@ -208,13 +230,13 @@ class Transcript:
 
     def _missing(self) -> list[str]:
         counts = self._counts
-        answered = max(counts["success"], counts["usage"])
+        answered = max(counts["success"], counts["usage of replies"])
         skill_calls = sum(
             call.request.name == "skill" and bool(call.completed and call.completed.success)
             for call in self.calls
         )
         checks = {
-            "A model request was cut off or not reported, so its usage is unknown": not self.usage_is_whole,
+            "A model request was cut off, so its usage is unknown": not self.usage_is_whole,
             "A model reply is missing": counts["replies"] < answered
             or counts["chunks"] != counts["chunks_announced"],
             "The prompt is missing, or came late": counts["replies"] > 0
@@ -227,7 +249,7 @@ class Transcript:
         return [message for message, applies in checks.items() if applies]
 
 
-_CONVERSATION = ("conversation", "conversation-agent", "conversation-subagent", "conversation-user")
+_CONVERSATION = ("conversation-agent", "conversation-subagent", "conversation-user")
 
 
 def _annotate(call: CallState, note: object) -> None:

@@ -52,9 +52,11 @@ class Environment:
         return next(filter(None, (self.parent.get(n, "").strip() for n in TOKEN_VARIABLES)), None)
 
     def of_runtime(self, *, with_secrets: bool) -> dict[str, str]:
-        """A shell starts with these, and keeps them in /proc, so secrets are left out if possible."""
+        """A shell starts with these, and keeps them in /proc, so secrets are best left out."""
         variables = self.parent if with_secrets else self._visible()
-        return {n: v for n, v in variables.items() if not n.startswith(_NOT_FOR_THE_RUNTIME)}
+        kept = {n: v for n, v in variables.items() if not n.startswith(_NOT_FOR_THE_RUNTIME)}
+        # It would report `$PWD/x` as a path in the parent's directory.
+        return {name: value for name, value in kept.items() if name not in ("PWD", "OLDPWD")}
 
     def write_shell_script(self, folder: Path) -> dict[str, str]:
         """Write the script that gives each shell `of_agent`. Returns the runtime's entry for it."""

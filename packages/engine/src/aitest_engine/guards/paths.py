@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
+
+from aitest_engine.guards.shell_words import embedded_paths, program_of, segments
 
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|fd/\d+)|\$null|NUL")
 _VARIABLE = re.compile(r"\$(?:env:)?(\w+)|\$\{(\w+)(?::?-[^}]*)?\}")
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.M)
 _LEADING_CD = re.compile(r"\s*cd\s+(\S+)\s*(?:&&|;|\n)")
-_OPERATOR = re.compile(r"[;&|()\n]+")
-_SHELLS = ("sh", "bash", "zsh", "dash")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,34 +35,60 @@ class Boundary:
         """The first of `paths` that is not writable."""
         return next((p for p in paths if not _within(self.workspace, p, self.writable)), None)
 
-    def outside_command(self, command: str, reported: Iterable[str] | None) -> str | None:
+    def outside_command(self, command: str, reported: Sequence[str] | None) -> str | None:
         """The first path outside that `command` names. `reported` is the runtime's list, if any."""
-        segments = list(_segments(command))
-        named = [*(_paths_in(segments) if reported is None else reported), *_nested_paths(segments)]
-        visited = [(words[1:] or ["~"])[-1] for words in segments if words[0] in ("cd", "pushd")]
+        simple = list(segments(command))
         places = [*self.writable, *self.nameable]
-        starts = self._starting_points(command, visited)
-        for path in visited:
-            if not _within(self.workspace, self._expand(path), places) and len(visited) == 1:
+        visited = [(words[1:] or ["~"])[-1] for words in simple if words[0] in ("cd", "pushd")]
+        # `cd sub && make && cd ..` only comes back.
+        for path in visited[:-1] if visited[1:] == [".."] else visited:
+            if not self._may_name(path, [self.workspace], places):
                 return path
-        programs = [words[0] for words in segments]
-        for path in named:
-            if path in visited and len(visited) == 1:
-                continue
-            if path in programs and command.count(path) <= programs.count(path):
-                continue
-            target = self._expand(path.partition("=")[2] if re.match(r"[\w-]+=", path) else path)
-            harmless = _HARMLESS_DEVICE.fullmatch(target)
-            if not harmless and not all(_within(start, target, places) for start in starts):
+        if reported is None:
+            reported = [word for words in simple for word in words if "://" not in word]
+        programs = [
+            p for p in map(program_of, simple) if shutil.which(self.workspace / self._expand(p))
+        ]
+        starts = self._starting_points(command, visited)
+        for path in (*reported, *self._overlooked(simple, reported, places)):
+            only_run_or_entered = 0 < command.count(path) <= (programs + visited).count(path)
+            if not only_run_or_entered and not self._may_name(path, starts, places):
                 return path
         return None
 
+    def _may_name(self, path: str, starts: list[Path], places: list[Path]) -> bool:
+        target = self._expand(path.partition("=")[2] if re.match(r"[\w-]+=", path) else path)
+        if _HARMLESS_DEVICE.fullmatch(target):
+            return True
+        return all(_within(start, target, places) for start in starts)
+
+    def _overlooked(
+        self, simple: list[list[str]], reported: Sequence[str], places: list[Path]
+    ) -> Iterator[str]:
+        """Paths in real folders that the runtime does not report, such as those in a script."""
+        prints_commands = any({"xargs", "sh", "bash"} & {*words} for words in simple)
+        for words in simple:
+            if words[0] in ("echo", "printf") and not prints_commands:
+                continue
+            for word in words:
+                if word in reported and os.path.isabs(word):  # noqa: PTH117
+                    continue
+                for (
+                    place
+                ) in places:  # It may have a space in it, at which a path would seem to end.
+                    word = word.replace(place.as_posix(), "$TMPDIR")
+                for path in embedded_paths(word):
+                    if os.path.isdir(self.workspace / Path(self._expand(path + "x")).parent):  # noqa: PTH112 - never raises
+                        yield path
+
     def _starting_points(self, command: str, visited: list[str]) -> list[Path]:
         """Each folder from which a relative path of the command might start."""
-        folders = [self.workspace / self._expand(path) for path in visited]
-        if len(folders) == 1 and _LEADING_CD.match(command) and os.path.isdir(folders[0]):  # noqa: PTH112 - never raises
-            return folders
-        return [self.workspace, *folders]
+        folders = list(
+            accumulate(map(self._expand, visited), Path.joinpath, initial=self.workspace)
+        )
+        if len(visited) == 1 and _LEADING_CD.match(command) and os.path.isdir(folders[1]):  # noqa: PTH112 - never raises
+            return folders[1:]
+        return folders
 
     def _expand(self, path: str) -> str:
         values = {**self.variables, "PWD": str(self.workspace)}
@@ -84,35 +111,3 @@ def _within(start: Path, path: str, places: Iterable[Path]) -> bool:
     except (OSError, ValueError):
         return False
     return any(real.is_relative_to(place) for place in places)
-
-
-def _segments(command: str) -> Iterator[list[str]]:
-    """The words of each simple command, as far as they can be told without running a shell."""
-    lexer = shlex.shlex(command.replace(os.sep, "/"), posix=True, punctuation_chars=";&|()<>\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    try:
-        tokens = list(lexer)
-    except ValueError:  # An apostrophe in a here-document, for example.
-        tokens = re.findall(r"[;&|()\n]+|[^\s;&|()<>'\"]+", command)
-    words: list[str] = []
-    for token in [*tokens, ";"]:
-        if not _OPERATOR.fullmatch(token):
-            words.append(token)
-        elif words:
-            yield words
-            words = []
-
-
-def _paths_in(segments: Iterable[list[str]]) -> list[str]:
-    return [word for words in segments for word in words[1:] if "://" not in word]
-
-
-def _nested_paths(segments: Iterable[list[str]]) -> Iterator[str]:
-    """The runtime does not look inside the script of `bash -c` or `eval`."""
-    for words in segments:
-        for index, word in enumerate(words[:-1]):
-            shell_flag = re.fullmatch(r"-\w*c", word) and Path(words[index - 1]).name in _SHELLS
-            if shell_flag or (index == 0 and word == "eval"):
-                inner = list(_segments(words[index + 1]))
-                yield from _paths_in(inner)
-                yield from _nested_paths(inner)

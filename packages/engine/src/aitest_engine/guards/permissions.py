@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 SHELL_TOOLS = ("bash", "powershell")
 EDITING_TOOLS = ("create", "edit", "apply_patch", "str_replace_editor")
 
-# A file's whole text is already in the call's arguments.
+# These repeat the record's own fields, or the call's arguments.
 _NOT_SAVED = (
     "kind",
     "toolCallId",
@@ -24,6 +24,7 @@ _NOT_SAVED = (
     "newFileContents",
     "fileEdits",
     "canOfferSessionApproval",
+    "commandSegments",
 )
 
 
@@ -98,7 +99,9 @@ def _path_outside(request: PermissionRequest, boundary: Boundary) -> str | None:
         case "shell", details:
             commands = details["commands"]
             read_only = commands and all(command["readOnly"] for command in commands)
-            if read_only and not details["hasWriteFileRedirection"]:
+            if read_only and not (
+                details["hasWriteFileRedirection"] or details.get("hasParseErrors")
+            ):
                 return None
             return boundary.outside_command(details["fullCommandText"], details["possiblePaths"])
         # When a hook asks, this request replaces the runtime's own, and comes without its analysis.

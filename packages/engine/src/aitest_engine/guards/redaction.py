@@ -128,11 +128,15 @@ class Redactor:
         for token in self._tokens:
             label, size = self._labels[token], len(token)
             for at in _positions(token[:_CUT_END], text):
-                yield at, at + len(os.path.commonprefix([token, text[at : at + size]])), label
+                yield at, at + _alike(token, text[at : at + size]), label
             for at in _positions(token[-_CUT_END:], text):
                 end = at + _CUT_END
-                before = text[max(end - size, 0) : end]
-                yield end - len(os.path.commonprefix([token[::-1], before[::-1]])), end, label
+                yield end - _alike(token[::-1], text[max(end - size, 0) : end][::-1]), end, label
+
+
+def _alike(one: str, other: str) -> int:
+    """How many characters two texts share at their start."""
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071 - these are not paths
 
 
 def _positions(needle: str, text: str) -> Iterator[int]:

@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
+from aitest_engine.loaders.plugins import load_plugin
 from aitest_engine.loaders.variables import resolve_server
 
 if TYPE_CHECKING:
@@ -84,7 +85,11 @@ def secrets_of(agent: CopilotEval, environment: Mapping[str, str]) -> Iterator[S
     yield from _in_settings("", agent.env)
     yield from _in_settings("provider.", agent.provider)
     yield from _in_settings("extra_config.", agent.extra_config)
-    for servers in (agent.mcp_servers, *(a.get("mcp_servers") for a in agent.custom_agents)):
+    tables = [agent.mcp_servers, *(custom.get("mcp_servers") for custom in agent.custom_agents)]
+    for folder in agent.plugin_directories:
+        with contextlib.suppress(ValueError):  # The run's start reports a broken plugin.
+            tables.append(load_plugin(folder).mcp_servers)
+    for servers in tables:
         for name, server in (servers or {}).items():
             with contextlib.suppress(ValueError):  # The run's start reports an unset variable.
                 server, variables = resolve_server(name, server, {**environment, **agent.env})

@@ -3,9 +3,7 @@
 import json
 import os
 import re
-import tempfile
 from collections.abc import Collection, Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -113,13 +111,3 @@ def read_json_object(path: Path) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise LoadError(path, "the file must hold a JSON object. Put its keys inside {...}.", 1)
     return value
-
-
-@cache
-def _scratch_root() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="aitest-loaded-", ignore_cleanup_errors=True)
-
-
-def scratch_folder() -> Path:
-    """A new private folder that is removed when the process exits."""
-    return Path(tempfile.mkdtemp(dir=_scratch_root().name))

@@ -13,12 +13,12 @@ from aitest_engine.loaders.files import (
     existing_folder,
     markdown_files,
     read_text,
-    scratch_folder,
 )
 from aitest_engine.loaders.front_matter import read_document
 from aitest_engine.loaders.mcp import Servers, load_mcp_config
 from aitest_engine.loaders.plugins import load_plugin
 from aitest_engine.loaders.skills import SKILL_FILE, load_skill, skill_files, skill_from
+from aitest_engine.workspace import new_folder
 
 _CODE_OR_IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@(\S*[\w/])", re.DOTALL)
 
@@ -46,12 +46,7 @@ def plugin_project(path: StrPath) -> dict[str, Any]:
     plugin = load_plugin(path)
     if plugin.refusal:
         raise LoadError(plugin.path, plugin.refusal)
-    return {
-        "name": plugin.metadata.name,
-        "plugin_directories": [str(plugin.path)],
-        # These replace the runtime's copies by name, so that their variables pass through us.
-        "mcp_servers": plugin.mcp_servers,
-    }
+    return {"name": plugin.metadata.name, "plugin_directories": [str(plugin.path)]}
 
 
 def _project(
@@ -95,7 +90,7 @@ def _instruction_directories(homes: list[Path]) -> list[str]:
         if home.name == ".claude" and (rules := markdown_files(home / "rules")):
             # The runtime reads `.claude/rules` under a folder that it is given. Given the project
             # itself, it would also take every instruction file in its dependencies and fixtures.
-            copy = scratch_folder()
+            copy = new_folder("loaded-")
             for rule in rules:
                 target = copy / rule.relative_to(home.parent)
                 target.parent.mkdir(parents=True, exist_ok=True)
@@ -124,7 +119,7 @@ def _command_as_skill(file: Path) -> Path:
     fields = {**document.fields, "name": skill.name, "description": skill.description[:1024]}
     if "argument-hint" in fields:
         fields["argument-hint"] = document.string("argument-hint")
-    folder = scratch_folder() / file.stem
+    folder = new_folder("loaded-") / file.stem
     folder.mkdir()
     header = json.dumps(fields, ensure_ascii=False)  # JSON is YAML.
     (folder / SKILL_FILE).write_text(f"---\n{header}\n---\n{document.body}\n", encoding="utf-8")

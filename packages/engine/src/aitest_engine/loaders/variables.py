@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from aitest_engine.loaders.files import read_text, scratch_folder
+from aitest_engine.loaders.files import read_text
+from aitest_engine.workspace import new_folder
 
 PLUGIN_ROOT_NAMES = ("PLUGIN_ROOT", "COPILOT_PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT")
 _PLUGIN_DATA_NAMES = ("PLUGIN_DATA", "COPILOT_PLUGIN_DATA", "CLAUDE_PLUGIN_DATA")
@@ -154,7 +155,7 @@ def _map_text(value: Any, change: Callable[[str], str]) -> Any:
 def _plugin_variables(root: str | None) -> dict[str, str]:
     if root is None:
         return {}
-    data = str(scratch_folder())
+    data = str(new_folder("loaded-"))
     return dict.fromkeys(PLUGIN_ROOT_NAMES, root) | dict.fromkeys(_PLUGIN_DATA_NAMES, data)
 
 

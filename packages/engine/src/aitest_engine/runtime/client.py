@@ -35,8 +35,8 @@ if TYPE_CHECKING:
     from aitest_engine.tools.base import LocalTool, ToolOutput
 
 # The SDK logs, unredacted and with a traceback, each failure that we report in the result.
-logging.getLogger("copilot").addHandler(logging.NullHandler())
-logging.getLogger("copilot").propagate = False
+if logging.getLogger("copilot").level == logging.NOTSET:
+    logging.getLogger("copilot").setLevel(logging.CRITICAL)
 
 _KNOWN_EVENTS = frozenset(kind.value for kind in SessionEventType)
 _EVENTS_FOR_THE_SDK = ("external_tool.", "mcp.oauth_required", "command.", "elicitation.")
@@ -139,6 +139,12 @@ class Client(CopilotClient):
             session = self._sessions.pop(session_id, None)
         if session is not None:
             session._mark_disconnected()
+
+    def _convert_provider_to_wire_format(self, provider: Any) -> dict[str, Any]:
+        wire = super()._convert_provider_to_wire_format(provider)
+        if "max_context_window_tokens" in provider:  # The runtime takes it, but the SDK drops it.
+            wire["maxContextWindowTokens"] = provider["max_context_window_tokens"]
+        return wire
 
     async def _start_cli_server(self) -> None:
         self._process = self._cli_process = self._started_process

@@ -16,7 +16,7 @@ from aitest_engine.guards.permissions import EDITING_TOOLS, SHELL_TOOLS, decide
 from aitest_engine.session.run import Run
 from aitest_engine.session.setup import Setup
 from aitest_engine.threads import CallbackError
-from aitest_evidence import Permission
+from aitest_evidence import Permission, to_json_value
 
 Hook = Callable[[dict[str, Any], Any], Awaitable[Any]]
 
@@ -99,15 +99,17 @@ class Gate:
 
     async def _before_call(self, given: dict[str, Any], context: Any) -> dict[str, Any]:
         run, call_id, agent_id = self._run, given["toolCallId"], given.get("agentId")
-        await run.catch_up_with_call(call_id)
         answer = await self._users_hook("on_pre_tool_use", given, context)
         answer = dict(answer) if isinstance(answer, Mapping) else {}
-        if answer.get("modifiedArgs") is not None:
-            run.note(ev.ArgumentsUsed(call_id, answer["modifiedArgs"]), agent_id)
-        if answer.get("permissionDecision") == "deny" and not run.stopped:
-            return answer
-        if not run.stopped:
-            run.spend(run.budget.take_call)
+        async with run.turn_of(call_id):
+            if answer.get("modifiedArgs") is not None:
+                run.note(
+                    ev.ArgumentsUsed(call_id, to_json_value(answer["modifiedArgs"])[0]), agent_id
+                )
+            if answer.get("permissionDecision") == "deny" and not run.stopped:
+                return answer
+            if not run.stopped:
+                run.spend(run.budget.take_call)
         if run.stopped:
             run.note(ev.Refused(call_id, run.stopped.message), agent_id)
             await self._hold_if_stopped(agent_id)
@@ -131,6 +133,8 @@ class Gate:
         if isinstance(answer, Mapping) and "modifiedResult" in answer:
             run.note(ev.WholeOutput(call_id, given["toolResult"]["textResultForLlm"]), agent_id)
         self._running.pop(call_id, None)
+        if run.stopped:
+            run.note(ev.Held(call_id, _completion(call_id, given)), agent_id)
         await self._hold_if_stopped(agent_id)
         return answer
 
@@ -144,3 +148,11 @@ class Gate:
 
 def _deny(reason: str) -> dict[str, Any]:
     return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+
+
+def _completion(call_id: str, after_call: Mapping[str, Any]) -> ev.ToolCompleted:
+    if "error" in after_call:
+        return ev.ToolCompleted(call_id, False, error=ev.ToolError(str(after_call["error"])))
+    result = after_call["toolResult"]
+    output = msgspec.convert({**result, "content": result["textResultForLlm"]}, ev.Output)
+    return ev.ToolCompleted(call_id, True, output)

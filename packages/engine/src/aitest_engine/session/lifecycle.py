@@ -80,7 +80,7 @@ class Session:
     async def end(
         self, why: RunStopped | None, patience_s: float, *, gently: bool
     ) -> RunStopped | None:
-        """Free everything. Later messages fail with `why`. Returns the failure to clean up, if any."""
+        """Free everything; later messages fail with `why`. Returns any failure to clean up."""
         self._ended = self._ended or why or RunStopped("execution_error", "The session has ended.")
         link, scratch, self.link, self._scratch = self.link, self._scratch, None, None
         left = await link.close(patience_s, gently=gently) if link else []

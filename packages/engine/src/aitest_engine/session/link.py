@@ -82,9 +82,8 @@ class Link:
         """Start `servers` in a session of their own, stop them again, and say how they fared."""
         trial = str(uuid.uuid4())
         self._markers.add(trial)
-        options = self.setup.options() | {"mcp_servers": servers}
-        options["config_directory"] += "-trial"
-        await self._create(trial, options | dict.fromkeys(("custom_agents", "plugin_directories")))
+        options = self.setup.options() | dict.fromkeys(("custom_agents", "plugin_directories"))
+        await self._create(trial, options | {"mcp_servers": servers})
         listed = (await self.client.call("session.mcp.list", sessionId=trial))["servers"]
         await self._detach(trial)
         return [server for server in listed if server["name"] in servers]
@@ -190,6 +189,10 @@ class Link:
                     self.gate.released.set()
                     if self.subagents:
                         await self.rpc("cancelAllBackgroundAgents")
+                        # After cancelling one of those, the runtime never says that it is idle.
+                        await run.catch_up(run.all_have_stopped)
+                        if run.all_have_stopped():
+                            run.receive(ev.Event(ev.Idle(aborted=True)))
                     await run.idle.wait()
         except Exception:
             self.lost = self.lost or RunStopped(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from aitest_engine.capture.events import SessionError
@@ -37,6 +38,14 @@ async def check_login(link: Link) -> None:
         if offered and model not in (*offered, "auto"):
             message = f"The model {model!r} is not available to this login."
             raise RunStopped("startup_error", message + did_you_mean(model, offered))
+
+
+def unexpected(error: Exception, *, started: bool) -> RunStopped:
+    """An error of the SDK's or the runtime's, as the reason for which a run ends."""
+    cause = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
+    if refusal := re.search(r"Failed to fetch Copilot user info: (40[13].*)", cause):
+        cause = f"GitHub refused the token ({refusal[1]}). {HOW_TO_LOG_IN}"
+    return RunStopped("execution_error" if started else "startup_error", cause)
 
 
 def explained(error: SessionError, *, hosted: bool) -> RunStopped:

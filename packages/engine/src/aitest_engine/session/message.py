@@ -17,7 +17,7 @@ from aitest_engine.pricing import load_prices
 from aitest_engine.session.digests import input_digests
 from aitest_engine.session.lifecycle import Session
 from aitest_engine.session.link import Link
-from aitest_engine.session.login import explained
+from aitest_engine.session.login import explained, unexpected
 from aitest_engine.session.preflight import list_tools
 from aitest_engine.session.run import Run
 from aitest_evidence import EvalResult, McpServerStatus
@@ -88,8 +88,7 @@ class Message:
         except RunStopped as stopped:
             run.stop(stopped)
         except Exception as error:
-            cause = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
-            run.stop(RunStopped("execution_error" if run.prompt_sent else "startup_error", cause))
+            run.stop(unexpected(error, started=run.prompt_sent))
         run.halted.set()
 
     def _record_inputs(self, link: Link) -> None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from aitest_engine.capture import events as ev
 from aitest_engine.errors import RunStopped, did_you_mean
 from aitest_engine.loaders.skills import skill_files
-from aitest_engine.tools import CLITool
+from aitest_engine.tools.cli import CLITool
 from aitest_evidence import (
     DiscoveredSkill,
     InstructionFile,
@@ -45,6 +45,10 @@ def _fail(message: str) -> NoReturn:
     raise RunStopped("startup_error", message)
 
 
+def _unknown(option: str, name: str, kind: str, known: Iterable[str]) -> str:
+    return f"{option} names {name!r}, but there is no such {kind}.{did_you_mean(name, known)}"
+
+
 async def preflight(link: Link, inventory: Inventory) -> None:
     """Raises `RunStopped` for the first thing that is missing."""
     _check_programs(link)
@@ -52,13 +56,13 @@ async def preflight(link: Link, inventory: Inventory) -> None:
         await _check_agents(link, inventory)
     steps = [
         _check_servers_and_tools(link, inventory),
-        _list_instructions(link, inventory),
         _check_skills(link, inventory),
         _check_sandbox(link),
     ]
     for outcome in await asyncio.gather(*steps, return_exceptions=True):
         if outcome is not None:
             raise outcome
+    await _list_instructions(link, inventory)  # Not while skills reload: the runtime refuses that.
 
 
 def _check_programs(link: Link) -> None:
@@ -67,9 +71,7 @@ def _check_programs(link: Link) -> None:
         if isinstance(tool, CLITool) and not tool.program(search_path):
             program = tool.words()[0]
             if not (link.setup.workspace / program).is_file():
-                _fail(
-                    f"The CLITool {tool.name!r} runs {program}, which was not found or cannot be run."
-                )
+                _fail(f"The CLITool {tool.name!r} runs {program}, which was not found.")
 
 
 async def _check_agents(link: Link, inventory: Inventory) -> None:
@@ -82,9 +84,7 @@ async def _check_agents(link: Link, inventory: Inventory) -> None:
         _fail(f"The runtime dropped the agent {name!r}. {' '.join(errors)}".strip())
     if active := setup.agent.active_agent:
         if active not in loaded:
-            _fail(
-                f"active_agent is {active!r}, but there is no such agent.{did_you_mean(active, loaded)}"
-            )
+            _fail(_unknown("active_agent", active, "agent", loaded))
         await link.rpc("agent.select", name=active)
     for agent in setup.agents:
         # The runtime would start these only when the model has already been paid to dispatch it.
@@ -118,8 +118,7 @@ async def _check_servers_and_tools(link: Link, inventory: Inventory) -> None:
         inventory.servers = [_status(server) for server in listed]
         ours = (s for s in listed if s.get("source") not in ("builtin", "managed", "account"))
         _refuse_failed(map(_status, ours), link)
-    wanted = [*setup.servers, *(name for plugin in setup.plugins for name in plugin.mcp_servers)]
-    for name in set(wanted) - {server.name for server in inventory.servers}:
+    for name in setup.servers.keys() - {server.name for server in inventory.servers}:
         _fail(f"The runtime dropped the MCP server {name!r}. Check its name and its settings.")
     await link.rpc("tools.initializeAndValidate")
     inventory.tools = await list_tools(link)
@@ -157,9 +156,7 @@ def _check_tool_names(link: Link, inventory: Inventory) -> None:
             and name != "*"
             and not name.startswith(later)
         ):
-            _fail(
-                f"{option} names {unknown[2]!r}, but there is no such tool.{did_you_mean(name, known)}"
-            )
+            _fail(_unknown(option, name, "tool", known))
 
 
 async def _list_instructions(link: Link, inventory: Inventory) -> None:
@@ -179,12 +176,16 @@ async def _check_skills(link: Link, inventory: Inventory) -> None:
         return
     diagnosis = await link.rpc("skills.reload")
     skills = [_skill(skill) for skill in (await link.rpc("skills.list"))["skills"]]
-    inventory.skills = SkillDiscovery(skills=skills, complete=True, **diagnosis)
+    ignored = [line for plugin in setup.plugins for line in plugin.ignored]
+    inventory.skills = SkillDiscovery(
+        skills=skills,
+        warnings=diagnosis["warnings"] + ignored,
+        errors=diagnosis["errors"],
+        complete=True,
+    )
     names = {skill.name for skill in skills}
     for name in set(setup.agent.disabled_skills) - names:
-        _fail(
-            f"disabled_skills names {name!r}, but there is no such skill.{did_you_mean(name, names)}"
-        )
+        _fail(_unknown("disabled_skills", name, "skill", names))
     loaded = {Path(skill.path).resolve() for skill in skills if skill.path}
     for file in await asyncio.to_thread(_expected_skills, link):
         if file.resolve() not in loaded:
@@ -194,7 +195,9 @@ async def _check_skills(link: Link, inventory: Inventory) -> None:
     for plugin in setup.plugins:
         for name in {skill.name for skill in plugin.skills} - names:
             _fail(
-                f"The runtime dropped the skill {name!r} of {plugin.path}. {' '.join(diagnosis['errors'])}"
+                " ".join(
+                    [f"The runtime dropped the plugin's skill {name!r}.", *diagnosis["errors"]]
+                )
             )
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from datetime import UTC, datetime
 from typing import Any
 
 from aitest_engine.capture import events as ev
@@ -34,12 +35,15 @@ class Run:
         """Set when there is nothing more to wait for, and the session is to be aborted."""
         self.idle = asyncio.Event()
         self.last_error: ev.SessionError | None = None
-        self._requested_calls: set[str] = set()
+        self.agents_with_known_tools: set[str] = set()
+        self._earlier_calls: dict[
+            str, list[str]
+        ] = {}  # For each call, those before it in its reply.
         self._turn_reserved: set[str | None] = set()
         self._news = asyncio.Event()
 
     def note(self, payload: Any, agent_id: str | None = None) -> None:
-        self.events.append(ev.Event(payload, agent_id))
+        self.events.append(ev.Event(payload, agent_id, time=datetime.now(UTC)))
 
     def stop(self, stopped: RunStopped) -> None:
         """End the run now."""
@@ -68,16 +72,21 @@ class Run:
                 self.reserve_turn(event.agent_id)  # For a request that nothing announced.
                 if self.stopped:
                     self.halted.set()
-            case ev.Usage() as usage:
+            case (ev.Usage() as usage) | ev.Compacted(compaction_tokens_used=ev.Usage() as usage):
                 self.spend(lambda: self.budget.take_usage(usage_info(usage)))
             case ev.AssistantMessage(model=str()) as message:
                 self._replied(message, event.agent_id)
             case ev.ServerChanged(status="failed") as server if event.agent_id:
                 cause = f"A subagent's MCP server {server.server_name!r} failed: {server.error}"
                 self.stop(RunStopped("execution_error", cause))
+            case ev.ToolCompleted(tool_call_id=call_id):
+                self._earlier_calls.pop(call_id, None)
             case ev.SessionError() as error if event.agent_id is None:
                 self.last_error = error
-            case ev.Idle() if event.agent_id is None:
+            # The idle event of an earlier message's abort can come late.
+            case ev.Idle(aborted=aborted) if event.agent_id is None and (
+                self.stopped or not aborted
+            ):
                 self.idle.set()
         self._news.set()
 
@@ -88,12 +97,30 @@ class Run:
             self._turn_reserved.discard(agent_id)
         if message.tool_requests:
             self.reserve_turn(agent_id)
-            self._requested_calls.update(call.tool_call_id for call in message.tool_requests)
+            calls = [request.tool_call_id for request in message.tool_requests]
+            self._earlier_calls |= {id_: calls[:index] for index, id_ in enumerate(calls)}
 
-    async def catch_up_with_call(self, call_id: str) -> None:
-        """Wait for the reply that asked for this call, so that its usage has been counted."""
-        await self.catch_up(lambda: call_id in self._requested_calls)
-        self._requested_calls.discard(call_id)
+    def all_have_stopped(self) -> bool:
+        """Whether the main agent has taken an abort, and each subagent has ended."""
+        busy: set[str | None] = {None}
+        for event in self.events:
+            match event.payload:
+                case ev.SubagentStarted() | ev.RequestStarted():
+                    busy.add(event.agent_id)
+                case ev.SubagentEnded() | ev.AgentIdle():
+                    busy.discard(event.agent_id)
+        return not busy
+
+    @contextlib.asynccontextmanager
+    async def turn_of(self, call_id: str) -> AsyncIterator[None]:
+        """Calls are admitted in the model's order, once their reply's usage has been counted."""
+        waiting = self._earlier_calls
+        await self.catch_up(lambda: call_id in waiting and not waiting.keys() & waiting[call_id])
+        try:
+            yield
+        finally:
+            waiting.pop(call_id, None)
+            self._news.set()
 
     async def catch_up(self, has_arrived: Callable[[], bool]) -> None:
         with contextlib.suppress(TimeoutError):

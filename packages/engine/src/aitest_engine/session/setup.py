@@ -62,10 +62,14 @@ class Setup:
         _check_folders(agent)
         try:
             self.plugins: list[Plugin] = [load_plugin(path) for path in agent.plugin_directories]
-            self.servers = self._servers(agent.mcp_servers)
+            # A session's server replaces a plugin's of that name, so its variables pass through us.
+            from_plugins = {k: v for plugin in self.plugins for k, v in plugin.mcp_servers.items()}
+            self.servers = self._servers({**from_plugins, **agent.mcp_servers})
             self.agents = [self._agent(session_agent(custom)) for custom in agent.custom_agents]
         except ValueError as error:
             raise RunStopped("startup_error", str(error)) from error
+        for plugin in (plugin for plugin in self.plugins if plugin.refusal):
+            raise RunStopped("startup_error", f"{plugin.path}: {plugin.refusal}")
 
     @property
     def starts_processes(self) -> bool:
@@ -103,9 +107,7 @@ class Setup:
     def runtime_settings(self) -> Settings:
         provider = self.agent.provider if isinstance(self.agent.provider, Mapping) else {}
         # The runtime starts these by itself, with its own variables.
-        with_secrets = "api_key_command" in provider or any(
-            p.mcp_servers or p.hooks for p in self.plugins
-        )
+        with_secrets = "api_key_command" in provider or any(p.hooks for p in self.plugins)
         return Settings(
             mode=self.agent.client_mode,
             intercept=self.stand_in or self.auditing,

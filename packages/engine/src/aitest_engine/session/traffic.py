@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import httpx
 
+from aitest_engine.capture.events import ToolsOffered
 from aitest_engine.errors import RunStopped
-from aitest_engine.wire.audit import audit_request, is_model_request
+from aitest_engine.wire.audit import audit_request, is_model_request, offered_tools
 from aitest_engine.wire.origin import Origin
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ async def handle_request(link: Link, request: httpx.Request, sent: Sent) -> http
             request, audit = audit_request(request, sent.request_id, agent.image_detail)
             if agent.audit_requests:
                 run.note(audit, sent.agent_id)
+        if sent.agent_id and sent.agent_id not in run.agents_with_known_tools:
+            run.agents_with_known_tools.add(sent.agent_id)
+            run.note(ToolsOffered(offered_tools(request)), sent.agent_id)
         if link.responder is None:
             response: httpx.Response = await sent.forward(request)
             return response
@@ -42,6 +46,6 @@ async def _origin(link: Link, sent: Sent) -> Origin:
         request_id=sent.request_id,
         purpose=sent.purpose,
         agent_id=sent.agent_id,
-        agent_name=started and started.agent_name,
-        call_id=started and started.tool_call_id,
+        agent_name=started.agent_name if started else None,
+        call_id=started.tool_call_id if started else None,
     )

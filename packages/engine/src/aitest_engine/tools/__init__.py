@@ -31,6 +31,8 @@ def _adapt(tool: Any) -> LocalTool:
         return adapt_cli_tool(tool)
     if is_sdk_tool(tool):
         return adapt_sdk_tool(tool)
+    if getattr(tool, "__qualname__", "").startswith("define_tool."):
+        raise TypeError("define_tool needs parentheses: write @define_tool(description=...).")
     if callable(tool):
         from aitest_engine.tools.functions import adapt_function  # pydantic is slow to import.
 

@@ -1,4 +1,4 @@
-"""A tool made with the SDK's `define_tool`. It is known by its shape, so the SDK is not imported."""
+"""A tool made with the SDK's `define_tool`. Known by its shape, so the SDK is not imported."""
 
 from __future__ import annotations
 

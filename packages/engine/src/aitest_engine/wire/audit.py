@@ -9,9 +9,9 @@ import httpx
 import msgspec
 
 from aitest_engine.errors import RunStopped
-from aitest_engine.wire.messages import Wire
+from aitest_engine.wire.messages import ModelRequest, Wire
 from aitest_engine.wire.reading import Json, UnreadableRequest, decode_body, read_request, wire_of
-from aitest_evidence import RequestAudit
+from aitest_evidence import RequestAudit, ToolInfo
 
 
 def is_model_request(request: httpx.Request) -> bool:
@@ -19,20 +19,24 @@ def is_model_request(request: httpx.Request) -> bool:
     return request.method == "POST" and wire_of(request.url.path) is not None
 
 
+def offered_tools(request: httpx.Request) -> list[ToolInfo] | None:
+    """The tools in a model request; None if it cannot be read."""
+    try:
+        return list(_read(request)[1].tools)
+    except UnreadableRequest:
+        return None
+
+
 def audit_request(
     request: httpx.Request, request_id: str, image_detail: str | None
 ) -> tuple[httpx.Request, RequestAudit]:
     """The request to send, and its audit. With nothing to change, it is the very same request."""
     try:
-        wire = wire_of(request.url.path)
-        if wire is None:
-            raise UnreadableRequest("it is not on the chat, responses or Anthropic wire")
-        body = decode_body(_decompressed(request))
-        sent = read_request(wire, body)
-        if image_detail and (slots := list(_detail_slots(wire, body))):
+        body, sent = _read(request)
+        if image_detail and (slots := list(_detail_slots(sent.wire, body))):
             for slot in slots:
                 slot["detail"] = image_detail
-            request, sent = _with_body(request, body), read_request(wire, body)
+            request, sent = _with_body(request, body), read_request(sent.wire, body)
     except UnreadableRequest as error:
         raise RunStopped(
             "request_audit_error",
@@ -48,6 +52,14 @@ def audit_request(
         image_count=len(sent.images),
         instructions_sha256=hashlib.sha256(sent.system_prompt.encode()).hexdigest(),
     )
+
+
+def _read(request: httpx.Request) -> tuple[Json, ModelRequest]:
+    wire = wire_of(request.url.path)
+    if wire is None:
+        raise UnreadableRequest("it is not on the chat, responses or Anthropic wire")
+    body = decode_body(_decompressed(request))
+    return body, read_request(wire, body)
 
 
 def _decompressed(request: httpx.Request) -> bytes:

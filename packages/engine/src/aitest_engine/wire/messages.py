@@ -7,6 +7,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from aitest_evidence import ToolInfo
+
 Wire = Literal["chat", "responses", "anthropic"]
 
 # The runtime stamps what the user typed, and nothing else that it sends in the user's role.
@@ -72,9 +74,14 @@ class ModelRequest:
     system_prompt: str = field(repr=False)
     messages: tuple[Message, ...]
     """The conversation so far, with the runtime's own reminders and without the system prompt."""
-    tool_names: tuple[str, ...]
+    tools: tuple[ToolInfo, ...] = field(repr=False)
     reasoning_effort: str | None
     stream: bool
+
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        """The names of the tools on offer, in order."""
+        return tuple(tool.name for tool in self.tools)
 
     @property
     def prompt(self) -> str:

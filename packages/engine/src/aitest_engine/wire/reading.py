@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from aitest_engine.wire.messages import Call, Image, Message, ModelRequest, Wire
+from aitest_evidence import ToolInfo
 
 Json = dict[str, Any]
 
@@ -44,7 +45,7 @@ def read_request(wire: Wire, body: Json) -> ModelRequest:
             model=msgspec.convert(body["model"], str),
             system_prompt="\n\n".join(m.text for m in messages if m.role == "system"),
             messages=tuple(m for m in messages if m.role != "system"),
-            tool_names=tuple(_tool_name(tool) for tool in body.get("tools") or ()),
+            tools=tuple(map(_tool, body.get("tools") or ())),
             reasoning_effort=_reasoning_effort(body),
             stream=bool(body.get("stream")),
         )
@@ -52,10 +53,15 @@ def read_request(wire: Wire, body: Json) -> ModelRequest:
         raise UnreadableRequest(f"its body does not have the form of the {wire} wire") from error
 
 
-def _tool_name(tool: Json) -> str:
+def _tool(tool: Json) -> ToolInfo:
     # The chat wire nests the definition under its type. A provider's own tool has only a type.
     definition = tool.get(tool.get("type", ""), tool)
-    return msgspec.convert(definition.get("name") or tool["type"], str)
+    return ToolInfo(
+        name=msgspec.convert(definition.get("name") or tool["type"], str),
+        description=str(definition.get("description", "")),
+        input_schema=definition.get("parameters") or definition.get("input_schema"),
+        server_name=None,
+    )
 
 
 def _reasoning_effort(body: Json) -> str | None:

@@ -1,0 +1,108 @@
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from aitest_engine import CLITool, run_copilot
+from aitest_engine.testing import call, say
+from support.model_server import Hang
+from support.probe_server import probe
+from support.runs import agent_named, assert_whole, is_running, play, served, shell, task, until
+
+STRAYS = (
+    "sleep 600 >/dev/null 2>&1 & echo $! >> pids;"
+    " setsid sleep 600 >/dev/null 2>&1 & echo $! >> pids;"
+    " (trap '' TERM; while :; do sleep 1; done) >/dev/null 2>&1 & echo $! >> pids"
+)
+
+
+@pytest.mark.parametrize(
+    ("last", "reason"), [(say("Done."), "completed"), (shell("sleep 600"), "timeout")]
+)
+async def test_no_process_is_left_and_no_other_is_ended(last, reason):
+    await play()
+    bystander = subprocess.Popen(["sleep", "600"])
+    try:
+        result = await play(
+            [call("p-pid"), shell(STRAYS), call("spawn"), task("clerk")],
+            shell("echo $$ >> pids; sleep 600", mode="async", detach=True),
+            last,
+            mcp_servers={"p": probe()},
+            tools=[CLITool("spawn", ["bash", "-c", STRAYS])],
+            custom_agents=[agent_named("clerk")],
+            subagents={"clerk": [shell(STRAYS), say("Started.")]},
+            timeout_s=4 if reason == "timeout" else 60,
+        )
+        assert bystander.poll() is None
+    finally:
+        bystander.kill()
+        bystander.wait()
+    assert result.stop_reason == reason
+    pids = [result.all_tool_calls[0].result, *result.file("pids").split()]
+    assert len(pids) >= 10
+    assert list(filter(is_running, pids)) == []
+
+
+async def test_a_run_leaves_no_scratch_files():
+    result = await play(
+        shell("mkdir $TMPDIR/d; touch $TMPDIR/d/a; chmod 0 $TMPDIR/d; echo $TMPDIR")
+    )
+    assert_whole(result)
+    assert not Path(result.all_tool_calls[0].result.strip()).parent.exists()
+
+
+@pytest.mark.parametrize(
+    ("blow", "reason"), [(signal.SIGKILL, "execution_error"), (signal.SIGSTOP, "timeout")]
+)
+async def test_a_dead_or_frozen_runtime_is_replaced(serve, tmp_path, blow, reason):
+    await play()
+    server = serve([shell(f"{STRAYS}; echo $PPID > runtime"), call("p-pid"), Hang()])
+    timeout_s = 3 if reason == "timeout" else 100
+    agent = served(
+        server, working_directory=tmp_path, mcp_servers={"p": probe()}, timeout_s=timeout_s
+    )
+    running = asyncio.create_task(run_copilot(agent, "Go."))
+    await until(server.hanging.is_set)
+    runtime = int((tmp_path / "runtime").read_text())
+    os.kill(runtime, blow)
+    result = await running
+    assert (result.stop_reason, result.evidence_complete) == (reason, False)
+    pids = [runtime, result.all_tool_calls[1].result, *(tmp_path / "pids").read_text().split()]
+    assert list(filter(is_running, pids)) == []
+    assert_whole(await run_copilot(served(serve([say("Back.")])), "Go."))
+
+
+async def test_a_failure_to_clean_up_is_a_cleanup_error():
+    # In place of the scratch folder there is then a link, which is never followed for removal.
+    result = await play(shell("cd $TMPDIR; d=$(dirname $PWD); mv $d $d-moved; ln -s $d-moved $d"))
+    assert (result.stop_reason, result.success) == ("cleanup_error", False)
+    assert result.final_response == "Done."
+
+
+SCRIPT = """
+import asyncio, sys
+from support.runs import play, shell
+asyncio.run(play(shell("echo $PPID $$ $PWD > {0}; " + sys.argv[1]), writable_paths=["{0}"]))
+"""
+
+
+@pytest.mark.parametrize("killed", [False, True])
+async def test_the_runtime_ends_with_the_process(tmp_path, request, killed):
+    facts = tmp_path / "facts"
+    process = subprocess.Popen(
+        [sys.executable, "-c", SCRIPT.format(facts), "sleep 600" if killed else "true"],
+        cwd=request.config.rootpath / "tests",
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+    )
+    runtime, shell_pid, workspace = await until(
+        lambda: facts.exists() and facts.read_text().split()
+    )
+    if killed:
+        process.kill()
+    process.wait()
+    await until(lambda: not is_running(runtime) and not is_running(shell_pid))
+    assert killed or [path.name for path in tmp_path.iterdir()] == ["facts"], workspace

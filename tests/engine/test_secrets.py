@@ -1,0 +1,139 @@
+import msgspec
+import pytest
+
+from aitest_engine import CLITool, CopilotEval, Redactor, run_copilot
+from aitest_engine.guards.secrets import is_hidden, secrets_in
+from aitest_engine.testing import call, say
+from support.model_server import API_KEY, HttpError
+from support.probe_server import probe
+from support.runs import agent_named, assert_whole, play, served, shell, task
+
+TOKEN = "made-up-0123456789-token-value"
+
+
+async def test_the_shell_and_cli_tools_see_only_what_was_passed(serve, monkeypatch):
+    parent = {
+        "GITHUB_TOKEN": TOKEN,
+        "DB": "postgres://me:hunter2-pw@db/x",
+        "INNOCENT": API_KEY,
+        "COLOUR": "teal",
+    }
+    for name, value in parent.items():
+        monkeypatch.setenv(name, value)
+    steps = [
+        shell("env"),
+        shell("cat /proc/$$/environ /proc/$PPID/environ"),
+        call("env"),
+        call("p-env", name="GITHUB_TOKEN"),
+    ]
+    server = serve([*steps, say("Done.")])
+    fields = {
+        "tools": [CLITool("env", "env")],
+        "mcp_servers": {"p": probe()},
+        "env": {"BANK_KEY": "it's passed-0001"},
+    }
+    result = await run_copilot(served(server, **fields), "Go.")
+    assert_whole(result)
+    in_shell, in_proc, in_tool, in_server = (made.result for made in result.all_tool_calls)
+    for seen in (in_shell, in_proc, in_tool):
+        names = {line.partition("=")[0] for line in seen.replace("\0", "\n").splitlines()}
+        assert names & parent.keys() == {"COLOUR"}
+    assert "BANK_KEY=[REDACTED:BANK_KEY]\n" in in_shell
+    assert "BANK_KEY=[REDACTED:BANK_KEY]\n" in in_tool
+    assert server.requests[-1].last_result == TOKEN  # A server inherits what it would anywhere.
+    assert in_server == "[REDACTED:GITHUB_TOKEN]"
+
+
+async def test_a_secret_is_redacted_everywhere_and_the_places_are_named():
+    result = await play(
+        shell(f"echo {TOKEN} > {TOKEN}.txt; echo {TOKEN} | base64"),
+        call("p-raw", result={"content": [], "structuredContent": {TOKEN: [TOKEN]}}),
+        task("clerk", TOKEN),
+        instructions=f"The key is {TOKEN}.",
+        custom_agents=[agent_named("clerk")],
+        subagents={"clerk": [say(TOKEN)]},
+        mcp_servers={"p": probe(BANK_TOKEN=TOKEN)},
+    )
+    assert_whole(result)
+    assert TOKEN.encode() not in msgspec.json.encode(result)
+    assert result.all_tool_calls[0].result.startswith("[REDACTED:")
+    expected = {
+        "turns[1].tool_calls[0].arguments.command",
+        "effective_system_prompt",
+        "file_changes[0].path",
+    }
+    assert expected <= set(result.redactions)
+    assert "turns[0].content" in result.subagent_invocations[0].result.redactions
+
+
+async def test_an_error_that_quotes_the_key_is_redacted(serve):
+    result = await run_copilot(served(serve([HttpError(400, f"Bad key {API_KEY}.")])), "Go.")
+    assert "Bad key" in result.error
+    assert API_KEY.encode() not in msgspec.json.encode(result)
+
+
+async def test_a_secret_that_is_one_of_our_words_leaves_the_result_valid():
+    result = await play(secrets=["completed", "Done", "user"])
+    assert (result.stop_reason, result.turns[0].role) == ("completed", "user")
+    assert result.final_response == "[REDACTED:secrets.1]."
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secrets"),
+    [
+        ("DB_PASSWORD", "swordfish", ["swordfish"]),
+        ("PGPASSWORD", "swordfish", ["swordfish"]),
+        ("openaiApiKey", "abcdef123", ["abcdef123"]),
+        ("AWS_SECRET_ACCESS_KEY", "abc/def+123", ["abc/def+123"]),
+        ("Authorization", "Bearer abcdef123", ["abcdef123"]),
+        ("X-Api-Key", "abcdef123", ["abcdef123"]),
+        (
+            "url",
+            "https://me:p%40ssword@host/mcp?page=2&token=abcdef123",
+            ["p%40ssword", "p@ssword", "abcdef123"],
+        ),
+        ("args", "--api-key=abcdef123", ["abcdef123"]),
+        ("args", "Authorization: Bearer abcdef123", ["abcdef123"]),
+        ("STORAGE", "Account=a;AccountKey=abcdef123==;Suffix=core", ["abcdef123=="]),
+        ("ANYTHING", "ghp_" + "a1" * 18, ["ghp_" + "a1" * 18]),
+        ("API_TOKEN", "1", []),
+        ("USE_AUTH", "true", []),
+        ("SECRET_STAGE", "production", []),
+        ("AUTH_TYPE", "kerberos", []),
+        ("MAX_TOKENS", "100000000", []),
+        ("KEYBOARD", "international", []),
+        ("PASSWORD_STORE", "/usr/bin", []),
+        ("GIT_AUTHOR_NAME", "A. N. Other", []),
+    ],
+)
+def test_what_counts_as_a_secret(name, value, secrets):
+    assert list(secrets_in(name, value)) == secrets
+
+
+@pytest.mark.parametrize(
+    "name", ["PWD", "PATH", "GIT_CONFIG_KEY_0", "HTTPS_PROXY", "TOKENIZERS_PARALLELISM"]
+)
+def test_what_programs_need_is_not_hidden(name):
+    assert not is_hidden(name, "http://me:password-1@proxy" if "PROXY" in name else "some.value")
+
+
+@pytest.mark.parametrize(
+    ("text", "redacted"),
+    [
+        (f"a {TOKEN}{TOKEN} b", "a [REDACTED:bank.token][REDACTED:bank.token] b"),
+        (f"'{TOKEN[:14]}...{TOKEN[-13:]}'", "'[REDACTED:bank.token]...[REDACTED:bank.token]'"),
+        ('{"k": "two\\nlines \\"q\\""}', '{"k": "[REDACTED:secrets.0]"}'),
+        ("?k=two%0Alines%20%22q%22", "?k=[REDACTED:secrets.0]"),
+        ("[REDACTED:bank.token] token", "[REDACTED:bank.token] [REDACTED:secrets.1]"),
+    ],
+)
+def test_the_forms_in_which_a_secret_is_found(text, redacted):
+    redactor = Redactor()
+    servers = {
+        "bank": {
+            "command": "bank",
+            "args": ["--token", TOKEN, "--verbose", "--name", "ordinary-name"],
+        }
+    }
+    redactor.learn(CopilotEval(mcp_servers=servers, secrets=['two\nlines "q"', "token"]))
+    assert redactor.text(text + " ordinary-name") == redacted + " ordinary-name"
