@@ -66,6 +66,7 @@ def test_a_failure_keeps_its_whole_message_and_place(run):
     assert (entry.failure.phase, entry.failure.file) == ("call", "test_recording.py")
     lines = (SUITES / "recording.py").read_text(encoding="utf-8").splitlines()
     assert "first line" in lines[entry.failure.line - 1]
+    assert "json.loads" in lines[run.entry("test_fails_in_a_library").failure.line - 1]
 
 
 def test_a_failure_shows_its_trace(run):
@@ -124,6 +125,11 @@ def test_each_message_of_a_conversation_is_an_entry(run):
     assert [e.eval_result.final_response for e in (first, second)] == ["Hello.", "Goodbye."]
     assert run.entry("test_first_message").eval_result.final_response == "One."
     assert run.entry("test_second_message").eval_result.final_response == "Two."
+
+
+def test_a_failure_to_close_a_conversation_reaches_its_last_entry(run):
+    entry = run.entry("test_conversation_is_not_cleaned_up")
+    assert (entry.outcome, entry.eval_result.stop_reason) == ("passed", "cleanup_error")
 
 
 def test_subtests(run):

@@ -42,16 +42,16 @@ def test_a_bad_option_is_refused_before_any_test(tmp_path, option, message):
 
 
 @pytest.mark.parametrize(
-    ("marker", "message"),
+    ("marker", "message", "options"),
     [
-        ("iterations=0", "aitest(iterations=): expected a whole number"),
-        ("min_pass_rate=101", "aitest(min_pass_rate=): expected a percentage"),
-        ("3, iteration=2", "but was given 3, iteration="),
+        ("iterations=0", "aitest(iterations=): expected a whole number", []),
+        ("min_pass_rate=101", "aitest(min_pass_rate=): expected a percentage", ["-n1"]),
+        ("3, iteration=2", "but was given 3, iteration=", []),
     ],
 )
-def test_a_bad_marker_is_a_usage_error(tmp_path, marker, message):
+def test_a_bad_marker_is_a_usage_error(tmp_path, marker, message, options):
     source = f"import pytest\n@pytest.mark.aitest({marker})\n{ORDINARY}"
-    run = Project(tmp_path, test_it=source).run()
+    run = Project(tmp_path, test_it=source).run(*options)
     assert run.status == 4
     assert "test_it.py::test_it: " in run.output
     assert message in run.output

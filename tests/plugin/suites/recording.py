@@ -1,5 +1,6 @@
 import asyncio
 import enum
+import json
 import os
 import signal
 from pathlib import Path
@@ -41,6 +42,11 @@ async def test_fails(copilot_eval):
     steps = call("balance", account="7"), call("balance", account="8"), say("It is\n13 euros.")
     await copilot_eval(scripted(*steps, tools=[balance], name="bank"), "What is my balance?")
     raise AssertionError("first line\n" + "long " * 500 + "\nlast line")
+
+
+async def test_fails_in_a_library(copilot_eval):
+    result = await copilot_eval(scripted(), "Go.")
+    json.loads(result.final_response)
 
 
 async def test_unknown_usage(copilot_eval):
@@ -192,6 +198,14 @@ async def test_conversation(copilot_session, tmp_path):
         with pytest.raises((TypeError, ValueError)):
             await chat.send(None)
         await chat.send("Bye.")
+
+
+async def test_conversation_is_not_cleaned_up(copilot_session):
+    # In place of the session's scratch folder there is then a link, which is never followed.
+    command = "cd $TMPDIR; d=$(dirname $PWD); mv $d $d-moved; ln -s $d-moved $d"
+    agent = scripted(call("bash", command=command, description="Move"), say("Done."))
+    async with copilot_session(agent) as chat:
+        assert (await chat.send("Go.")).success
 
 
 @pytest.mark.xdist_group("long")

@@ -82,12 +82,19 @@ class Execution:
         message = file = line = None
         if crash is not None:
             message = "\n".join([crash.message, *_grouped_messages(error)])
-            path, root = Path(crash.path), self.item.config.rootpath
-            file = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
-            line = crash.lineno
+            file, line = self._place(Path(crash.path), crash.lineno, error)
         elif report.failed:
             message = report.longreprtext
         self._steps.append(_Step(report, message, file, line))
+
+    def _place(self, path: Path, line: int, error: BaseException | None) -> tuple[str, int]:
+        """Where it was raised or, if that is inside a library, the test's line that led there."""
+        root = self.item.config.rootpath
+        if error and (not path.is_relative_to(root) or "site-packages" in path.parts):
+            for frame, number in traceback.walk_tb(error.__traceback__):
+                if Path(frame.f_code.co_filename) == self.item.path:
+                    path, line = self.item.path, number
+        return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix(), line
 
     def name_last_subtest(self, heading: str | None) -> None:
         if self._steps and (step := self._steps[-1]).message:
@@ -114,7 +121,7 @@ class Execution:
         outcome, error, failure = self._verdict()
         redactions: list[str] = []
         if error:
-            plain = without_colours(error, self.item.config)
+            plain = without_colours(error)
             error = redact_failure_text(plain, self.redactor)
             redactions += ["error"] if error != plain else []
         texts = {

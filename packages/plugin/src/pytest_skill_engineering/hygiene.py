@@ -14,6 +14,7 @@ from aitest_engine import Redactor
 from aitest_evidence import printable, to_json_value
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_PYGMENTS_RESET = "\x1b[39;49;00m"
 # GitHub Actions obeys a line of output such as `::add-mask::x`.
 _WORKFLOW_COMMAND = re.compile(r"^([ \t]*)::(?=[a-zA-Z-]+(?: |::))", re.MULTILINE)
 # Shorter ends give nothing away, and would match ordinary text.
@@ -36,22 +37,17 @@ def redact_failure_text(text: str, redactor: Redactor) -> str:
     return "...".join(pieces)
 
 
-def without_colours(text: str, config: pytest.Config) -> str:
+def without_colours(text: str) -> str:
     """Less the colours that pytest puts into an assertion's diff for a terminal."""
-    coloured = config.pluginmanager.has_plugin("terminalreporter") and (
-        config.get_terminal_writer().hasmarkup
-    )
-    return _COLOUR.sub("", text) if coloured else text
+    return _COLOUR.sub("", text) if _PYGMENTS_RESET in text else text
 
 
-def clean_report(
-    report: pytest.TestReport, redactor: Redactor, config: pytest.Config, *, is_eval: bool
-) -> None:
+def clean_report(report: pytest.TestReport, redactor: Redactor, *, is_eval: bool) -> None:
     """Redact a report in place. An eval's may hold captured text, and is made inert as well."""
 
     def clean(text: str) -> str:
         if is_eval:
-            text = printable(redact_failure_text(without_colours(text, config), redactor))
+            text = printable(redact_failure_text(without_colours(text), redactor))
             return _WORKFLOW_COMMAND.sub(r"\1:\\x3a", text)
         return redact_failure_text(text, redactor)
 

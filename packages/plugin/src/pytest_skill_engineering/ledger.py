@@ -68,9 +68,10 @@ class Ledger:
     def _share_tools(self, result: EvalResult | None) -> None:
         """Tool definitions are most of a short run, and nearly every run has the same ones."""
         for _, run in result.walk() if result else ():
-            for index, tool in enumerate(run.available_tools):
+            tools = run.available_tools or []
+            for index, tool in enumerate(tools):
                 if (known := self._tools.setdefault((tool.name, tool.description), tool)) == tool:
-                    run.available_tools[index] = known
+                    tools[index] = known
 
     def _write_down(self, entry: TestReport, *, whole: bool) -> None:
         self.report = None

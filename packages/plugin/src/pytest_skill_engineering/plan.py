@@ -11,9 +11,15 @@ from pytest_skill_engineering.repetitions import case_of, describe_repetitions
 
 
 class Planner:
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        for item in items:
-            settings.check_markers(item)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        try:
+            for item in items:
+                settings.check_markers(item)
+        except pytest.UsageError as error:
+            config.stash[LINK].send("usage_error", message=str(error))
+            raise
 
     # Before xdist tells the controller that the collection is over.
     @pytest.hookimpl(tryfirst=True)

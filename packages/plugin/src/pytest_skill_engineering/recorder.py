@@ -33,6 +33,7 @@ class Recorder:
         """What went wrong that pytest itself would not fail the command for."""
         self._cut_short: list[str] = []
         """Why tests or outcomes may be missing."""
+        self._usage_error: str | None = None
         self._summary_is_due = False
 
     # Messages from the processes that run tests
@@ -50,6 +51,9 @@ class Recorder:
         self._gatekeeper.case_minimums |= gates
         if self._notices is None:
             self._notices = notices
+
+    def on_usage_error(self, message: str) -> None:
+        self._usage_error = message
 
     def on_start(self) -> None:
         self._has_evals = True
@@ -86,6 +90,8 @@ class Recorder:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         self._workers.pop(node.gateway.id, None)
+        if self._usage_error:  # Before 3.9, xdist drops a worker's usage error.
+            raise pytest.UsageError(self._usage_error)
         if error and self._has_evals:
             self._lose_worker(node.gateway.id, "was lost, with any run that it had in flight")
 

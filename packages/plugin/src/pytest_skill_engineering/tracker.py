@@ -148,7 +148,7 @@ class Tracker:
         if not (report.passed or report.skipped):
             add_trace(report, shown)
         is_eval = bool(execution.runs) or uses_evals(execution.item)
-        clean_report(report, self.redactor, self._session.config, is_eval=is_eval)
+        clean_report(report, self.redactor, is_eval=is_eval)
         yield
 
     def pytest_runtest_logfinish(self) -> None:
