@@ -1,4 +1,4 @@
-"""One test for each case in a skill's evals.json."""
+"""One test for each case in a skill's evals.json. Scripted, unless EVAL_MODEL names a model."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import pytest
 from aitest_engine.testing import ScriptedModel, call, say
 from pytest_skill_engineering import CopilotEval, export_grading, load_skill, load_skill_evals
 
+MODEL = os.environ.get("EVAL_MODEL") or None
 SKILL = load_skill(Path(__file__).parent / "receipts")
 CASES = load_skill_evals(SKILL.path)
 
@@ -38,19 +39,15 @@ CHECKS = {
 }
 
 
-def model_settings(case, workspace):
-    """Hosted Copilot if EVAL_MODEL names a model. Otherwise a script, which tests the wiring."""
-    if model := os.environ.get("EVAL_MODEL"):
-        return {"model": model}
+def script(case, workspace):
     sign = "-" if case.name == "refund" else ""
     receipt = f"Net: {sign}10.00\nTax: {sign}2.00\nTotal: {sign}12.00\n"
-    steps = [
+    return [
         call("skill", skill=SKILL.name),
-        call("view", path=str(workspace / "order.csv")),
-        call("create", path=str(workspace / "receipt.txt"), file_text=receipt),
+        call("view", path=workspace / "order.csv"),
+        call("create", path=workspace / "receipt.txt", file_text=receipt),
         say("The receipt is in receipt.txt."),
     ]
-    return {"provider": ScriptedModel(steps)}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name or str(case.id))
@@ -62,9 +59,10 @@ async def test_receipts(case, copilot_eval, tmp_path, record_property):
         shutil.copy(SKILL.path / name, workspace)
     agent = CopilotEval(
         name=SKILL.name,
+        model=MODEL,
+        provider=None if MODEL else ScriptedModel(script(case, workspace)),
         skill_directories=[SKILL.path],
         working_directory=workspace,
-        **model_settings(case, workspace),
     )
 
     result = await copilot_eval(agent, case.prompt)
