@@ -1,0 +1,38 @@
+"""Prints our timings as ratios: `uv run python benchmarks/run.py [SECTION ...]`.
+
+It installs our packages and the incumbent into environments of their own, under the user's cache.
+"""
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+import goals
+import scale
+import soak
+from bench import Bench
+
+SECTIONS = {**goals.SECTIONS, "scale": scale.report, "soak": soak.report}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"by default the goals; from {[*SECTIONS]}")
+    chosen = parser.parse_args().sections or goals.SECTIONS
+    if unknown := set(chosen) - SECTIONS.keys():
+        parser.error(f"no such section: {', '.join(unknown)}")
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder))
+        for name in chosen:
+            SECTIONS[name](bench)
+    return 1 if bench.missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,79 @@
+"""1,000 runs through pytest, with a seeded mix of timeouts, server crashes and runtime kills."""
+
+import json
+import statistics
+from collections import Counter
+
+import psutil
+from bench import ROOT
+
+from aitest_evidence import load_suite_report
+
+RUNS = 1000
+TESTS = f"""
+import gc, json, os, random, psutil, pytest
+from support.probe_server import probe
+from support.runs import scripted, shell
+from aitest_engine.testing import call
+
+STRAY = shell("setsid sleep 600 >/dev/null 2>&1 &")
+KINDS = {{
+    "plain": ([call("p-echo", value="a")], {{}}, "completed"),
+    "stray": ([STRAY], {{}}, "completed"),
+    "timeout": ([STRAY, call("p-slow", seconds=600)], {{"timeout_s": 0.5}}, "timeout"),
+    "dies in a call": ([call("p-die")], {{}}, "completed"),
+    "dies at start": ([], {{"mcp_servers": {{"p": probe(PROBE_START="crash")}}}}, "startup_error"),
+    "runtime killed": ([STRAY, shell("kill -9 $PPID; sleep 600")], {{}}, "execution_error"),
+}}
+MIX = random.Random(7).choices(list(KINDS), [60, 15, 6, 8, 7, 4], k={RUNS})
+
+
+@pytest.mark.parametrize("kind", MIX)
+async def test_run(copilot_eval, record_property, kind):
+    steps, fields, reason = KINDS[kind]
+    result = await copilot_eval(scripted(*steps, **{{"mcp_servers": {{"p": probe()}}, **fields}}), "Go.")
+    me = psutil.Process()
+    below = me.children(recursive=True)
+    record_property("usage", {{
+        "memory": me.memory_info().rss,
+        "descriptors": me.num_fds(),
+        "threads": me.num_threads(),
+        "runtime memory": sum(child.memory_info().rss for child in below),
+        "processes": len(below),
+    }})
+    assert result.stop_reason == reason, result.error
+"""
+
+
+def report(bench):
+    evidence, marker = bench.folder / "soak.json", str(bench.folder)
+    settings = {"PYTHONPATH": str(ROOT / "tests"), "SOAK": marker}
+    seconds = bench.pytest(
+        "ours", bench.project("soak", TESTS), f"--aitest-json={evidence}", **settings
+    )()
+    entries = load_suite_report(evidence).tests
+    left = [
+        p
+        for p in psutil.process_iter(["environ"])
+        if (p.info["environ"] or {}).get("SOAK") == marker
+    ]
+    reasons = Counter(entry.eval_result.stop_reason for entry in entries)
+    print(
+        f"Soak: {len(entries):,} entries in {seconds:.0f} s, {json.dumps(reasons)}; {len(left)} processes left"
+    )
+    usage = [dict(entry.properties)["usage"] for entry in entries]
+    growth = {}
+    for name in usage[0]:
+        early, late = (
+            statistics.median(u[name] for u in part) for part in (usage[100:200], usage[-100:])
+        )
+        growth[name] = late - early
+        unit, size = ("MB", 1e6) if "memory" in name else ("", 1)
+        print(
+            f"  {name}: {early / size:.0f} in runs 101 to 200, {late / size:.0f} in the last 100 {unit}"
+        )
+    # pytest holds each entry until the file is written, so memory may grow by the evidence itself.
+    flat = growth["descriptors"] <= 2 and growth["memory"] <= evidence.stat().st_size
+    print(f"  the evidence is {evidence.stat().st_size / 1e6:.0f} MB")
+    if len(entries) != RUNS or left or not flat:
+        bench.missed.append("soak")
