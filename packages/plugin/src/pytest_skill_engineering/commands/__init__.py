@@ -1,0 +1,1 @@
+"""The `pytest-skill-engineering` command."""

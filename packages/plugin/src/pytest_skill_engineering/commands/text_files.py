@@ -1,0 +1,67 @@
+"""The user's text files, changed without touching anything but the lines that are meant."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from pathlib import Path
+
+BOM = "\ufeff"
+
+
+class ProjectError(Exception):
+    """A file of the project cannot be used. The message has the remedy."""
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    raw: str
+    """As it is on disk; empty if it is not there."""
+
+    @classmethod
+    def read(cls, path: Path) -> TextFile:
+        try:
+            return cls(path, path.read_bytes().decode("utf-8"))
+        except FileNotFoundError:
+            return cls(path, "")
+        except UnicodeError as error:
+            raise ProjectError(f"{path} is not UTF-8. Save it as UTF-8.") from error
+
+    @property
+    def text(self) -> str:
+        """Without a byte-order mark, and with a line feed after every line."""
+        return "".join(f"{line}\n" for line in self.raw.removeprefix(BOM).splitlines())
+
+    def edited(self, text: str) -> TextFile:
+        """With `text` in place of its own. Each line that stays keeps its ending."""
+        newline = "\r\n" if "\r\n" in self.raw else "\n"
+        old = self.raw.removeprefix(BOM).splitlines(keepends=True)
+        if old and not old[-1].endswith("\n"):
+            old[-1] += newline
+        lines = [line + newline for line in text.splitlines()]
+        matcher = SequenceMatcher(None, self.text.splitlines(), text.splitlines())
+        for was, now, count in matcher.get_matching_blocks():
+            lines[now : now + count] = old[was : was + count]
+        return TextFile(self.path, BOM * self.raw.startswith(BOM) + "".join(lines))
+
+    def check_writable(self) -> None:
+        nearest = next(filter(os.path.exists, (self.path, *self.path.parents)))
+        if nearest != self.path and not nearest.is_dir():
+            raise ProjectError(f"{nearest} is not a folder. Move it out of the way.")
+        if not os.access(nearest, os.W_OK):
+            raise ProjectError(f"{nearest} is read-only. Make it writable.")
+
+    def save(self) -> None:
+        """A write that fails leaves the file as it was. A link stays a link."""
+        target = self.path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            draft.write_bytes(self.raw.encode("utf-8"))
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
