@@ -39,13 +39,13 @@ CHECKS = {
 }
 
 
-def script(case, workspace):
+def script(case):
     sign = "-" if case.name == "refund" else ""
     receipt = f"Net: {sign}10.00\nTax: {sign}2.00\nTotal: {sign}12.00\n"
     return [
         call("skill", skill=SKILL.name),
-        call("view", path=workspace / "order.csv"),
-        call("create", path=workspace / "receipt.txt", file_text=receipt),
+        call("view", path="order.csv"),
+        call("create", path="receipt.txt", file_text=receipt),
         say("The receipt is in receipt.txt."),
     ]
 
@@ -60,7 +60,7 @@ async def test_receipts(case, copilot_eval, tmp_path, record_property):
     agent = CopilotEval(
         name=SKILL.name,
         model=MODEL,
-        provider=None if MODEL else ScriptedModel(script(case, workspace)),
+        provider=None if MODEL else ScriptedModel(script(case)),
         skill_directories=[SKILL.path],
         working_directory=workspace,
     )
