@@ -105,6 +105,23 @@ def test_a_refused_token_fails_if_it_is_meant_for_copilot(doctor, monkeypatch, v
     assert EXPIRED not in str(found)
 
 
+def test_a_service_that_is_down_points_to_the_network(doctor, monkeypatch):
+    with HostedCopilot([]) as stopped:
+        stopped.log_in(monkeypatch)
+    status, found = doctor()
+    assert status == 1
+    assert "Check the network" in found["login"]
+
+
+def test_offline_it_tries_no_login(doctor, server, monkeypatch):
+    server.log_in(monkeypatch)
+    monkeypatch.setenv("COPILOT_OFFLINE", "true")
+    server.received.clear()
+    status, found = doctor()
+    assert (status, server.received) == (0, [])
+    assert found["login"].startswith("warn COPILOT_OFFLINE is set")
+
+
 def test_a_broken_runtime_hides_no_other_problem(project, doctor, monkeypatch):
     project({"pricing.toml": "[models]\nluna = { input = 1 }\n", "pytest.ini": "addopts"})
     monkeypatch.setenv("COPILOT_CLI_PATH", sys.executable)

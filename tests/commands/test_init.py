@@ -22,6 +22,10 @@ CONFIGURATIONS = {
         f"# Ours\n[tool.pytest]  # why\naddopts = [\n  '-q',  # quiet\n]\n+{TOML}\n[tool.x]\na=1\n",
     ),
     "ini_options": ("pyproject.toml", f"[tool.pytest.ini_options]\naddopts='-q'\n+{TOML}"),
+    "comment below": (
+        "pyproject.toml",
+        f"[tool.pytest.ini_options]\na=1\n+{TOML}\n# About\u2028b\n[tool.b]\n",
+    ),
     "empty ini_options": ("pyproject.toml", f"[tool.pytest.ini_options]\n+{TOML}"),
     "tools apart": (
         "pyproject.toml",
@@ -60,7 +64,7 @@ def as_pytest_sees_it():
 @pytest.mark.parametrize("kind", CONFIGURATIONS)
 def test_adds_one_setting_and_keeps_every_other_byte(project, kind, bom, newline):
     name, marked = CONFIGURATIONS[kind]
-    lines = marked.splitlines()
+    lines = marked.split("\n")[:-1]
     before = [line for line in lines if not line.startswith("+")]
     newline = newline if before else "\n"
     folder = project({name: bom + "".join(line + newline for line in before)})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
@@ -24,6 +25,7 @@ from aitest_engine.threads import submit
 
 _ANSWER_TIMEOUT_S = 45
 _CLOSE_PATIENCE_S = 2
+_CHECK_NETWORK = "Check the network, and HTTPS_PROXY if you need a proxy."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +66,9 @@ def examine_runtime() -> RuntimeState:
 
 def examine_login() -> LoginState:
     """Log in just as a run on hosted Copilot does, and list the models."""
+    # The runtime would ask GitHub about a token even so.
+    if os.environ.get("COPILOT_OFFLINE", "").lower() in ("true", "1"):
+        return LoginState(problem="COPILOT_OFFLINE is set. Unset it to use hosted Copilot.")
     state = LoginState()
 
     async def examine() -> None:
@@ -80,7 +85,8 @@ def examine_login() -> LoginState:
     try:
         submit(examine()).result()
     except RunStopped as stopped:
-        state.problem = stopped.message
+        unreachable = "network fetch failed" in stopped.message
+        state.problem = f"{stopped.message}. {_CHECK_NETWORK}" if unreachable else stopped.message
     return state
 
 
@@ -93,7 +99,7 @@ async def _unused_session(agent: CopilotEval) -> AsyncIterator[Link]:
         async with asyncio.timeout(_ANSWER_TIMEOUT_S):
             yield link
     except TimeoutError:
-        message = f"No answer came in {_ANSWER_TIMEOUT_S} s. Check the network and any proxy."
+        message = f"No answer came in {_ANSWER_TIMEOUT_S} s. {_CHECK_NETWORK}"
         raise RunStopped("startup_error", message) from None
     except Exception as error:
         stopped = error if isinstance(error, RunStopped) else unexpected(error, started=False)

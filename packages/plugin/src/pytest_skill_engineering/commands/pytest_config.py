@@ -12,6 +12,7 @@ from typing import Any
 
 import tomlkit
 from configupdater import ConfigUpdater
+from tomlkit.items import Comment, Table, Whitespace
 
 from pytest_skill_engineering.commands.text_files import ProjectError, TextFile
 
@@ -53,7 +54,13 @@ class PytestConfig:
         document = tomlkit.parse(self.file.text)
         table = _table(document, self.section)
         if table is not None:
+            # tomlkit counts the comment above the next table as this one's end.
+            body = table.value.body if isinstance(table, Table) else []
+            following = []
+            while body and isinstance(body[-1][1], Comment | Whitespace):
+                following.append(body.pop())
             table[name] = value
+            body.extend(reversed(following))
             return document.as_string()
         # At the end: tomlkit would put it among the other tools, and part one from its comment.
         text = self._with_section(f'{name} = "{value}"')

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
-import tempfile
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -34,16 +34,16 @@ class TextFile:
     @property
     def text(self) -> str:
         """Without a byte-order mark, and with a line feed after every line."""
-        return "".join(f"{line}\n" for line in self.raw.removeprefix(BOM).splitlines())
+        return "".join(line.rstrip("\r\n") + "\n" for line in _lines(self.raw))
 
     def edited(self, text: str) -> TextFile:
         """With `text` in place of its own. Each line that stays keeps its ending."""
         newline = "\r\n" if "\r\n" in self.raw else "\n"
-        old = self.raw.removeprefix(BOM).splitlines(keepends=True)
+        old = _lines(self.raw)
         if old and not old[-1].endswith("\n"):
             old[-1] += newline
-        lines = [line + newline for line in text.splitlines()]
-        matcher = SequenceMatcher(None, self.text.splitlines(), text.splitlines())
+        lines = [line.replace("\n", newline) for line in _lines(text)]
+        matcher = SequenceMatcher(None, _lines(self.text), _lines(text))
         for was, now, count in matcher.get_matching_blocks():
             lines[now : now + count] = old[was : was + count]
         return TextFile(self.path, BOM * self.raw.startswith(BOM) + "".join(lines))
@@ -59,9 +59,16 @@ class TextFile:
         """A write that fails leaves the file as it was. A link stays a link."""
         target = self.path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            draft = Path(folder, target.name)
+        draft = target.with_name(f".aitest-{os.urandom(8).hex()}.tmp")
+        try:
             draft.write_bytes(self.raw.encode("utf-8"))
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _lines(text: str) -> list[str]:
+    # Not `splitlines`, which also splits at characters that are ordinary in a TOML comment.
+    return re.findall(r".*\n|.+", text.removeprefix(BOM))
