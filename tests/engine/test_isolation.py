@@ -2,6 +2,8 @@ import hashlib
 import json
 import subprocess
 
+import pytest
+
 from aitest_engine import run_copilot
 from aitest_engine.runtime.locate import locate_runtime
 from aitest_engine.testing import say
@@ -70,3 +72,27 @@ async def test_nothing_passes_from_one_run_to_the_next(tmp_path, monkeypatch):
     assert result.all_tool_calls[0].result.startswith("\nls: ")
     assert "Second rule" in result.effective_system_prompt
     assert "First rule" not in result.effective_system_prompt
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"client_mode": "empty"}, {"system_message_mode": "replace", "instructions": "Only."}],
+)
+async def test_instruction_files_that_are_not_sent_are_not_recorded(tmp_path, fields):
+    write(tmp_path / "AGENTS.md", "PROJECT rule")
+    result = await play(working_directory=tmp_path, **fields)
+    assert "PROJECT rule" not in result.effective_system_prompt
+    assert result.instruction_files == []
+
+
+async def test_an_instruction_directory_must_have_something_that_is_sent(tmp_path):
+    write(tmp_path / "AGENTS.md", "Only pointed to")
+    result = await play(instruction_directories=[tmp_path])
+    assert result.stop_reason == "startup_error"
+    assert "*.instructions.md" in result.error
+    write(tmp_path / "style.instructions.md", "STYLE rule")
+    result = await play(instruction_directories=[tmp_path], client_mode="empty")
+    assert result.effective_system_prompt.count("STYLE rule") == 1
+    assert [file.path for file in result.instruction_files] == [
+        str(tmp_path / "style.instructions.md")
+    ]

@@ -92,10 +92,7 @@ async def test_a_provider_that_keeps_failing_is_an_execution_error(serve):
     assert [failure.status_code for failure in result.model_failures] == [400]
 
 
-async def test_without_a_login_the_result_says_how_to_log_in(tmp_path, monkeypatch):
-    monkeypatch.setenv("COPILOT_HOME", str(tmp_path))
-    monkeypatch.setenv("GH_CONFIG_DIR", str(tmp_path))
-    monkeypatch.setenv("COPILOT_DISABLE_KEYTAR", "1")
+async def test_offline_a_hosted_run_says_how_to_log_in():
     result = await run_copilot(CopilotEval(), "Hello.")
     assert result.stop_reason == "startup_error"
     assert "COPILOT_GITHUB_TOKEN" in result.error

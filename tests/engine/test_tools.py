@@ -117,6 +117,7 @@ async def test_no_output_empty_output_large_output_and_odd_text():
         "y" * 100_000,
         "a\\ud800\0\x1b[2J",
     ]
+    assert all(made.evidence_complete for made in result.all_tool_calls)
 
 
 async def test_images_from_functions(serve):
@@ -215,3 +216,22 @@ async def test_empty_mode_has_only_what_is_named(fields, offered):
     result = await play(client_mode="empty", tools=[double], **fields)
     assert_whole(result)
     assert [tool.name for tool in result.available_tools] == offered
+
+
+async def test_a_tool_named_like_a_built_in_one_is_refused():
+    def view() -> str:
+        return "mine"
+
+    result = await play(tools=[view])
+    assert result.stop_reason == "startup_error"
+    assert "Rename it" in result.error
+
+
+async def test_a_model_can_be_declared_blind(serve):
+    def shot():
+        return ImageContent(data=png(1), media_type="image/png")
+
+    server = serve([call("shot"), say("I cannot see.")])
+    blind = {"model_capabilities": {"supports": {"vision": False}}}
+    assert_whole(await run_copilot(served(server, tools=[shot], extra_config=blind), "Go."))
+    assert server.requests[-1].images == []

@@ -101,8 +101,8 @@ class ToolCall(Struct, kw_only=True, gc=False):
     def evidence_complete(self) -> bool:
         """Whether the call's end was captured: its output if it worked, or else its error."""
         if not self.completion_received or self.success is None:
-            return False
-        outputs = (self.result, self.image_content, self.structured_content)
+            return bool(self.denied)  # A call that never ran has nothing more to capture.
+        outputs = (self.result, self.image_content, self.structured_content, self.model_view)
         has_output = any(output is not None for output in outputs)
         return has_output or (not self.success and self.error is not None)
 

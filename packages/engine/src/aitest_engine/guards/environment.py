@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from aitest_engine.guards.secrets import is_hidden
 TOKEN_VARIABLES = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
 TEMPORARY_FOLDER_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 
+_POWERSHELL_QUOTE = re.compile(r"['\u2018-\u201b]")
 # These would bring the user's own Copilot settings into a run, or start a runtime for each test.
 _NOT_FOR_THE_RUNTIME = (
     "COPILOT_ALLOW_ALL",
@@ -63,7 +65,7 @@ class Environment:
         if os.name == "nt":
             shell, path, encoding = "powershell", folder / "environment.ps1", "utf-8-sig"
             lines = [f"${{env:{name}}} = $null" for name in self.hidden]
-            quoted = {name: value.replace("'", "''") for name, value in self._added.items()}
+            quoted = {n: _POWERSHELL_QUOTE.sub(r"\g<0>\g<0>", v) for n, v in self._added.items()}
             lines += [f"$env:{name} = '{value}'" for name, value in quoted.items()]
         else:
             shell, path, encoding = "bash", folder / "environment.sh", "utf-8"

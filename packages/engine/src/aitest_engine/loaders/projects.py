@@ -85,7 +85,7 @@ def _imports(text: str, folder: Path, root: Path) -> list[Path]:
 def _instruction_directories(homes: list[Path]) -> list[str]:
     directories = []
     for home in homes:
-        if home.name == ".github" and (home / "instructions").is_dir():
+        if home.name == ".github" and any(home.glob("instructions/**/*.instructions.md")):
             directories.append(str(home / "instructions"))
         if home.name == ".claude" and (rules := markdown_files(home / "rules")):
             # The runtime reads `.claude/rules` under a folder that it is given. Given the project

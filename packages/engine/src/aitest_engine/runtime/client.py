@@ -15,14 +15,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+import msgspec
 from copilot import CopilotClient, CopilotRequestHandler, RuntimeConnection
 from copilot.rpc import SandboxConfig
 from copilot.session import (
     CopilotSession,
     ModelCapabilitiesOverride,
-    ModelLimitsOverride,
-    ModelSupportsOverride,
-    ModelVisionLimitsOverride,
     PermissionNoResult,
 )
 from copilot.session_events import SessionEventType
@@ -40,7 +38,16 @@ if logging.getLogger("copilot").level == logging.NOTSET:
 
 _KNOWN_EVENTS = frozenset(kind.value for kind in SessionEventType)
 _EVENTS_FOR_THE_SDK = ("external_tool.", "mcp.oauth_required", "command.", "elicitation.")
-_MOST_IMAGES = 100
+# Unless told that a provider's model can see, the runtime quietly withholds all images.
+_SIGHT = {
+    "supports": {"vision": True},
+    "limits": {
+        "vision": {
+            "supported_media_types": ["image/png", "image/jpeg", "image/webp", "image/gif"],
+            "max_prompt_images": 100,
+        }
+    },
+}
 
 
 class Listener(Protocol):
@@ -120,8 +127,10 @@ class Client(CopilotClient):
         given["tools"] = [_sdk_tool(tool, listener) for tool in given.get("tools", ())]
         if "sandbox_config" in given:
             given["sandbox_config"] = SandboxConfig.from_dict(given["sandbox_config"])
-        if "provider" in given:
-            given.setdefault("model_capabilities", _sight())
+        if capabilities := given.get("model_capabilities", "provider" in given and _SIGHT):
+            given["model_capabilities"] = msgspec.convert(
+                capabilities, ModelCapabilitiesOverride, from_attributes=True
+            )
         if "on_event" in given:
             self._want_all_events.add(session_id)
         return await self.create_session(
@@ -173,17 +182,6 @@ class Client(CopilotClient):
     def _tell_listeners(self, cause: str) -> None:
         for listener in list(self.listeners.values()):
             listener.on_runtime_lost(cause)
-
-
-def _sight() -> ModelCapabilitiesOverride:
-    """Unless told that a provider's model can see, the runtime quietly withholds all images."""
-    vision = ModelVisionLimitsOverride(
-        supported_media_types=["image/png", "image/jpeg", "image/webp", "image/gif"],
-        max_prompt_images=_MOST_IMAGES,
-    )
-    return ModelCapabilitiesOverride(
-        supports=ModelSupportsOverride(vision=True), limits=ModelLimitsOverride(vision=vision)
-    )
 
 
 def _sdk_tool(tool: LocalTool, listener: Listener) -> Tool:

@@ -110,7 +110,9 @@ def _fetch_with_npm(folder: Path) -> None:
         )
         for archive in Path(download).glob("*.tgz"):
             with tarfile.open(archive) as contents:
-                contents.extractall(download, filter="data")
+                # Python has no such filter before 3.11.4. npm has verified the archive.
+                contents.extraction_filter = getattr(tarfile, "data_filter", None)
+                contents.extractall(download)
         unpacked = Path(download, "package")
         _program(unpacked).chmod(0o755)
         shutil.rmtree(folder, ignore_errors=True)

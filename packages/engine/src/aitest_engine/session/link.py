@@ -18,6 +18,7 @@ from aitest_engine.guards.processes import end_processes
 from aitest_engine.guards.redaction import Redactor, encodable
 from aitest_engine.runtime import pool
 from aitest_engine.session.gate import Gate
+from aitest_engine.session.login import refuse_if_offline
 from aitest_engine.session.run import Run
 from aitest_engine.session.setup import Setup
 from aitest_engine.threads import CallbackError
@@ -64,6 +65,8 @@ class Link:
         self.gate.begin(run)
 
     async def open(self) -> None:
+        if self.setup.hosted:
+            refuse_if_offline(self.setup.environment.parent)
         options = {**self.setup.options(), "hooks": self.gate.hooks()}
         if self.setup.agent.ask_user:
             options["on_user_input_request"] = self._answer_question

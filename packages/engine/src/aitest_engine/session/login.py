@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from aitest_engine.capture.events import SessionError
 from aitest_engine.errors import RunStopped, did_you_mean
@@ -16,18 +17,19 @@ HOW_TO_LOG_IN = (
     " `copilot login` or `gh auth login`. To run without a login, set provider= to a provider of"
     " your own or to a ScriptedModel."
 )
+CHECK_THE_NETWORK = "Check the network, and HTTPS_PROXY if you need a proxy."
 
 
-def login_problem(status: dict[str, Any]) -> str | None:
-    """What is wrong with the runtime's account of the login, and the remedy."""
-    if not status.get("isAuthenticated"):
-        return f"Not logged in to GitHub Copilot. {HOW_TO_LOG_IN}"
-    return None
+def refuse_if_offline(environment: Mapping[str, str]) -> None:
+    """The runtime would go on to ask GitHub about a token."""
+    if environment.get("COPILOT_OFFLINE", "").lower() in ("true", "1"):
+        message = "Not logged in, since COPILOT_OFFLINE is set. Unset it to use hosted Copilot."
+        raise RunStopped("startup_error", f"{message} {HOW_TO_LOG_IN}")
 
 
 async def check_login(link: Link) -> None:
-    if problem := login_problem(await link.rpc("gitHubAuth.getStatus")):
-        raise RunStopped("startup_error", problem)
+    if not (await link.rpc("gitHubAuth.getStatus")).get("isAuthenticated"):
+        raise RunStopped("startup_error", f"Not logged in to GitHub Copilot. {HOW_TO_LOG_IN}")
     if link.runtime.settings.signed_in:
         # A stored token is in no variable, but the agent could still read it and print it.
         for user in await link.client.call("account.getAllUsers"):
@@ -45,6 +47,10 @@ def unexpected(error: Exception, *, started: bool) -> RunStopped:
     cause = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
     if refusal := re.search(r"Failed to fetch Copilot user info: (40[13].*)", cause):
         cause = f"GitHub refused the token ({refusal[1]}). {HOW_TO_LOG_IN}"
+    elif "network fetch failed" in cause:
+        cause += f". {CHECK_THE_NETWORK}"
+    elif "overridesBuiltInTool" in cause:
+        cause = f"A tool has the name of one of Copilot's own. Rename it. The runtime says: {cause}"
     return RunStopped("execution_error" if started else "startup_error", cause)
 
 

@@ -160,13 +160,27 @@ def _check_tool_names(link: Link, inventory: Inventory) -> None:
 
 
 async def _list_instructions(link: Link, inventory: Inventory) -> None:
-    inventory.instructions = (await link.rpc("instructions.getSources"))["sources"]
+    agent = link.setup.agent
+    options = link.setup.options()
+    skipped = options.get("skip_custom_instructions", agent.client_mode == "empty")
+    # The runtime lists these files even where it will send none of them.
+    if not skipped and agent.system_message_mode == "append":
+        inventory.instructions = (await link.rpc("instructions.getSources"))["sources"]
     inventory.instruction_files = [
         InstructionFile(
             path=source["sourcePath"], sha256=hashlib.sha256(source["content"].encode()).hexdigest()
         )
         for source in inventory.instructions
+        if source["type"] != "nested-agents"  # That is the runtime's own list of files to read.
     ]
+    paths = [(link.setup.workspace / file.path).resolve() for file in inventory.instruction_files]
+    for folder in map(Path, agent.instruction_directories):
+        if not any(path.is_relative_to(folder.resolve()) for path in paths):
+            _fail(
+                f"instruction_directories names {folder}, but no file from it would be sent. The"
+                " runtime takes *.instructions.md from there, unless system_message_mode is"
+                " 'replace'. For an AGENTS.md, use workspace_template or from_copilot_config."
+            )
 
 
 async def _check_skills(link: Link, inventory: Inventory) -> None:
