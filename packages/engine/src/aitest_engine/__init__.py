@@ -25,6 +25,7 @@ from aitest_engine.loaders import (
     load_skill_evals,
     load_system_prompts,
 )
+from aitest_engine.replay.recording import Recording, Replay
 from aitest_engine.run import Chat, interrupt_runs, open_session, run_copilot, run_many
 from aitest_engine.runtime.locate import prepare_runtime
 from aitest_engine.runtime.pool import runtime_version
@@ -42,7 +43,9 @@ __all__ = [
     "PermissionRequest",
     "Plugin",
     "PluginMetadata",
+    "Recording",
     "Redactor",
+    "Replay",
     "ScriptedModel",
     "Skill",
     "SkillError",

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from aitest_engine.replay.recording import CueSource
 from aitest_evidence import ComparisonRole, EvalResult
 
 
@@ -21,3 +22,12 @@ class Harness:
     """Set on each result."""
     on_result: Callable[[EvalResult], None] | None = None
     """Gets each result once, on the engine's thread, even if the caller was cancelled."""
+    folders: Mapping[str, Path] = field(default_factory=dict)
+    """Folders whose paths differ between runs, by name. `project` is by default the current one.
+
+    A replay maps each to today's. They count when recording too.
+    """
+    replay: CueSource | None = None
+    """A `Replay`, whose recorded runs answer in place of the model."""
+    live_if_changed: bool = False
+    """With `replay`: a session whose recording is missing or not valid asks the model."""

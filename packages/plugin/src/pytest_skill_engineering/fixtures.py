@@ -14,12 +14,18 @@ if TYPE_CHECKING:
     from pytest_skill_engineering.runner import Runner
 
 _CURRENT_TEST = pytest.StashKey[pytest.Item]()
+_TMP_PATH = pytest.StashKey[Path]()
 PROPERTIES_AT_COLLECTION = pytest.StashKey[int]()
 
 
 def uses_evals(item: object) -> bool:
     """Whether the test asks for one of these fixtures, itself or through another."""
     return "_aitest_runner" in getattr(item, "fixturenames", ())
+
+
+def current_tmp_path(config: pytest.Config) -> Path | None:
+    """The `tmp_path` of the test that is running, if it has asked for one."""
+    return config.stash[_CURRENT_TEST].stash.get(_TMP_PATH, None)
 
 
 @pytest.fixture(scope="session")
@@ -53,6 +59,14 @@ def ab_run(_aitest_runner: Runner, tmp_path: Path) -> AbRun:
 def pytest_runtest_setup(item: pytest.Item) -> None:
     item.config.stash[_CURRENT_TEST] = item
     item.stash.setdefault(PROPERTIES_AT_COLLECTION, len(item.user_properties))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(request: pytest.FixtureRequest) -> Generator[None, object, object]:
+    value = yield
+    if request.fixturename == "tmp_path" and isinstance(value, Path):
+        request.node.stash[_TMP_PATH] = value
+    return value
 
 
 # The innermost wrapper, so that pytest-asyncio finds the marker when it resumes.

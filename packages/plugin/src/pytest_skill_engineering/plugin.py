@@ -43,6 +43,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         type=settings.pass_rate_option,
         help="Fail if under P percent of the saved runs passed; otherwise forgive failed evals.",
     )
+    group.addoption(
+        "--aitest-replay",
+        metavar="PATH",
+        help="Take the model's replies from this evidence file, and run all else for real.",
+    )
+    group.addoption(
+        "--aitest-live-if-changed",
+        action="store_true",
+        help="With --aitest-replay: ask the model where a recording is missing or out of date.",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -11,6 +11,7 @@ import pytest
 
 from pytest_skill_engineering.destination import Destination
 from pytest_skill_engineering.gatekeeper import Gatekeeper
+from pytest_skill_engineering.replays import check_replay_options
 from pytest_skill_engineering.signals import interrupt_on_termination, undisturbed
 
 if TYPE_CHECKING:
@@ -103,6 +104,7 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
+        check_replay_options(self._config, self.destination.path)
         if self.destination.was_given and (obstacle := self.destination.obstacle()):
             raise pytest.UsageError(obstacle)
 

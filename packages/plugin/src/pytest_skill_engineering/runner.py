@@ -5,15 +5,25 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 
-from aitest_engine import CopilotEval, Harness, open_session, prepare_runtime, run_copilot
+from aitest_engine import (
+    CopilotEval,
+    Harness,
+    Recording,
+    open_session,
+    prepare_runtime,
+    run_copilot,
+)
 from aitest_evidence import ComparisonRole, EvalResult
+from pytest_skill_engineering.cues import Cues
 from pytest_skill_engineering.execution import Run
 from pytest_skill_engineering.fixture_types import Attachments, RecordedChat
+from pytest_skill_engineering.fixtures import current_tmp_path
 from pytest_skill_engineering.link import LINK
+from pytest_skill_engineering.replays import recorded_report
 from pytest_skill_engineering.signals import interrupt_on_termination
 from pytest_skill_engineering.tracker import Tracker
 
@@ -32,8 +42,19 @@ def start_runner(first: pytest.Item, tmp_path_factory: pytest.TempPathFactory) -
         prepare_runtime()
     tracker = Tracker(first)
     tracker.redactor.learn(CopilotEval())  # The environment's secrets, for a test that fails early.
-    # One folder for all runs: each `mktemp` lists the ones before it.
-    config.stash[_RUNNER] = Runner(tracker, tmp_path_factory.mktemp("aitest"), config.rootpath)
+    recorded = recorded_report(config)
+    cues = Cues(Recording(recorded), tracker) if recorded else None
+    if cues:
+        config.pluginmanager.register(cues, "aitest-cues")
+    shared = Harness(
+        # One folder for all runs: each `mktemp` lists the ones before it.
+        workspace_root=tmp_path_factory.mktemp("aitest"),
+        pricing_root=config.rootpath,
+        folders={"project": config.rootpath, "basetemp": tmp_path_factory.getbasetemp()},
+        replay=cues,
+        live_if_changed=config.getoption("aitest_live_if_changed"),
+    )
+    config.stash[_RUNNER] = Runner(config, tracker, shared)
     config.pluginmanager.register(tracker, "aitest-tracker")
     link.send("start")
     interrupt_on_termination(config)
@@ -41,10 +62,10 @@ def start_runner(first: pytest.Item, tmp_path_factory: pytest.TempPathFactory) -
 
 
 class Runner:
-    def __init__(self, tracker: Tracker, workspace_root: Path, pricing_root: Path) -> None:
+    def __init__(self, config: pytest.Config, tracker: Tracker, shared: Harness) -> None:
+        self._config = config
         self._tracker = tracker
-        self._workspace_root = workspace_root
-        self._pricing_root = pricing_root
+        self._shared = shared
 
     async def run(
         self, agent: CopilotEval, prompt: str, *, attachments: Attachments | None = None
@@ -86,12 +107,10 @@ class Runner:
     def _harness(
         self, role: ComparisonRole | None, on_result: Callable[[EvalResult], None]
     ) -> Harness:
-        return Harness(
-            workspace_root=self._workspace_root,
-            pricing_root=self._pricing_root,
-            comparison_role=role,
-            on_result=on_result,
-        )
+        folders = dict(self._shared.folders)
+        if tmp_path := current_tmp_path(self._config):
+            folders["tmp_path"] = tmp_path
+        return replace(self._shared, comparison_role=role, on_result=on_result, folders=folders)
 
 
 class _Chat:

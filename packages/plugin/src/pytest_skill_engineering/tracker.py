@@ -34,6 +34,11 @@ class Tracker:
         self._in_flight: set[Run] = set()
         self._runs_before_subtest = 0
 
+    @property
+    def execution(self) -> Execution:
+        """The test that is running now."""
+        return self._execution
+
     @cached_property
     def _positions(self) -> dict[pytest.Item, int]:
         return {item: position for position, item in enumerate(self._session.items)}

@@ -41,10 +41,13 @@ _SAVED_AS_GIVEN = (
 _AGENT_KEYS = ("name", "description", "prompt", "tools", "model", "skills")
 
 
-def saved_configuration(agent: CopilotEval, workspace: Path | None) -> dict[str, Any]:
+def saved_configuration(
+    agent: CopilotEval, workspace: Path | None, folders: Mapping[str, str]
+) -> dict[str, Any]:
     return {
         **{name: copy.copy(getattr(agent, name)) for name in _SAVED_AS_GIVEN},
         "working_directory": str(workspace) if workspace else agent.working_directory,
+        "folders": dict(folders),
         "tools": [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
             for tool in adapt_tools(agent.tools)

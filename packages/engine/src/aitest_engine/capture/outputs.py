@@ -26,6 +26,11 @@ def read_output(path: Path) -> tuple[str, list[str]]:
     return data.decode(errors="backslashreplace"), [_OVER_LIMIT] if more else []
 
 
+def is_preview(text: str) -> bool:
+    """Whether the model was shown this in place of a long output."""
+    return _PREVIEW_NOTICE.match(text) is not None
+
+
 def spill_file(completed: ToolCompleted) -> str | None:
     """The file that has the whole output, if the completion has only a preview."""
     output = completed.result

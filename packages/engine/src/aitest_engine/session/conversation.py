@@ -29,12 +29,16 @@ class Conversation:
         self._last: EvalResult | None = None
 
     async def send(self, run: Run, *, last: bool) -> EvalResult:
+        harness = self._session.harness
+        cue = harness.replay.take(harness.comparison_role) if harness.replay else None
         _open.add(self)
         self._runs.append(run)
         try:
             async with self._one_at_a_time:
+                if cue:
+                    self._session.follow(cue)
                 result = self._last = await Message(self._session, run).result(last=last)
-                if on_result := self._session.harness.on_result:
+                if on_result := harness.on_result:
                     on_result(result)
                 return result
         finally:

@@ -4,40 +4,54 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from aitest_engine.guards.redaction import Redactor
+from aitest_engine.guards.redaction import MARKER, Redactor
+from aitest_engine.replay.swaps import Swaps, map_text, path_pairs
 from aitest_engine.session.preflight import Inventory
 from aitest_engine.session.prompt import Prompt
 from aitest_engine.session.setup import Setup
+from aitest_engine.testing import ScriptedModel
 from aitest_engine.tools import adapt_tools
 
-_NOT_PART_OF_A_SKILL = {".git", "__pycache__", "node_modules", ".venv", "evals", ".DS_Store"}
+_NOT_CONTENT = re.compile(r"\..*|__pycache__|node_modules|evals|aitest-reports|Thumbs\.db")
+_SKILL_FOLDERS = ("references", "scripts", "assets")
 _AGENT_PARTS = ("description", "prompt", "tools", "model", "skills")
 
 
 def input_digests(
-    prompt: Prompt, setup: Setup, inventory: Inventory, redactor: Redactor
+    prompt: Prompt,
+    setup: Setup,
+    inventory: Inventory,
+    redactor: Redactor,
+    folders: Mapping[str, str],
 ) -> dict[str, str]:
-    places = {setup.workspace: "workspace"}
-    places |= {folder: f"folder {index}" for index, folder in enumerate(setup.under_test)}
+    named = Swaps(
+        (form, f"<{name}>") for name, path in folders.items() for form, _ in path_pairs(path, path)
+    )
+
+    def lasting(text: str) -> str:
+        # Without secrets: one may change between runs, and its hash would help to guess it.
+        return MARKER.sub("<secret>", redactor.text(named(text))).replace("\r\n", "\n")
 
     def digest(value: Any) -> str:
-        # Redacted first: a secret may change between runs, and its hash would help to guess it.
-        text = msgspec.json.encode(redactor.value(value, "", []), order="sorted")
-        for place, name in places.items():
-            text = text.replace(msgspec.json.encode(str(place))[1:-1], name.encode())
-        return hashlib.sha256(text.replace(b"\\r\\n", b"\\n")).hexdigest()
+        plain = map_text(value, lasting)
+        return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()
 
-    return {key: digest(value) for key, value in _inputs(prompt, setup, inventory)}
+    busy = [Path(folders[name]) for name in ("project", "workspace") if name in folders]
+    return {key: digest(value) for key, value in _inputs(prompt, setup, inventory, busy)}
 
 
-def _inputs(prompt: Prompt, setup: Setup, inventory: Inventory) -> Iterator[tuple[str, Any]]:
+def _inputs(
+    prompt: Prompt, setup: Setup, inventory: Inventory, busy: list[Path]
+) -> Iterator[tuple[str, Any]]:
     agent = setup.agent
     yield "prompt", prompt.text
     for index, attached in enumerate(prompt.attachments):
@@ -45,8 +59,14 @@ def _inputs(prompt: Prompt, setup: Setup, inventory: Inventory) -> Iterator[tupl
             f"attachment:{index}",
             _contents(Path(attached["path"])) if "path" in attached else attached,
         )
-    yield "model", [agent.model, agent.reasoning_effort, agent.image_detail]
-    yield "instructions", [agent.instructions, agent.system_message_mode]
+    # Not the provider's address or key, which a replay does without.
+    provider = agent.provider if isinstance(agent.provider, Mapping) else {}
+    names = [agent.model, provider.get("model_id"), provider.get("wire_model")]
+    yield "model", [*names, agent.reasoning_effort, agent.image_detail]
+    if isinstance(agent.provider, ScriptedModel):
+        yield "script", _plain(vars(agent.provider))
+    replaced = _plain(agent.extra_config.get("system_message"))
+    yield "instructions", [agent.instructions, agent.system_message_mode, replaced]
     yield (
         "tool_choice",
         [
@@ -63,27 +83,46 @@ def _inputs(prompt: Prompt, setup: Setup, inventory: Inventory) -> Iterator[tupl
         by_name.setdefault(f"instructions:{name}", []).append(
             [source["content"], source.get("applyTo")]
         )
-    yield from by_name.items()
+    yield from ((key, sorted(sources, key=repr)) for key, sources in by_name.items())
     for skill in inventory.skills.skills if inventory.skills else ():
         if skill.source != "builtin" and skill.enabled and skill.path:
-            file = Path(skill.path)  # A plugin's command is one file among others.
-            yield f"skill:{skill.name}", _contents(file.parent if file.name == "SKILL.md" else file)
+            yield f"skill:{skill.name}", _skill(Path(skill.path), busy)
+    for plugin in setup.plugins:
+        if plugin.hooks:
+            yield f"hooks:{plugin.metadata.name}", _plain(plugin.hooks)
     for custom in inventory.agents:
         yield f"agent:{custom['name']}", [custom.get(part) for part in _AGENT_PARTS]
-    # The runtime's own tools are left out, so that a recording survives its upgrades.
+    # Copilot's own tools and servers are left out: they vary with its version and the login.
+    servers = {*setup.servers, *(n for a in inventory.agents for n in a.get("mcpServers") or ())}
     local = {tool.name for tool in adapt_tools(agent.tools)}
     for tool in inventory.tools:
-        if tool.server_name or tool.name in local:
+        if tool.server_name in servers or tool.name in local:
             yield f"tool:{tool.name}", [tool.description, tool.input_schema]
 
 
+def _plain(value: Any) -> Any:
+    """As JSON. Of anything else, such as a function, only its presence counts."""
+    return msgspec.to_builtins(value, enc_hook=lambda _: "<object>")
+
+
+def _skill(file: Path, busy: list[Path]) -> list[Any]:
+    text, folder = file.read_text(encoding="utf-8-sig", errors="replace"), file.parent
+    if file.name != "SKILL.md":  # A plugin's command is one file among others.
+        return [text]
+    if any(path.is_relative_to(folder) for path in busy):  # Tests and evidence are in it too.
+        return [text, *(_contents(folder / name) for name in _SKILL_FOLDERS)]
+    return [text, {name: part for name, part in _files(folder).items() if name != file.name}]
+
+
 def _contents(path: Path) -> Mapping[str, str] | str:
-    if not path.is_dir():
-        return _file_digest(path)
+    return _file_digest(path) if path.is_file() else _files(path)
+
+
+def _files(path: Path) -> dict[str, str]:
     files = {}
     for parent, folders, names in os.walk(path):
-        folders[:] = set(folders) - _NOT_PART_OF_A_SKILL
-        for file in (Path(parent, name) for name in set(names) - _NOT_PART_OF_A_SKILL):
+        folders[:] = filterfalse(_NOT_CONTENT.fullmatch, folders)
+        for file in (Path(parent, name) for name in filterfalse(_NOT_CONTENT.fullmatch, names)):
             if file.is_file():
                 files[file.relative_to(path).as_posix()] = _file_digest(file)
     return files

@@ -10,12 +10,16 @@ from aitest_engine.config import CopilotEval
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness
+from aitest_engine.replay.player import Player
+from aitest_engine.replay.recording import Cue
+from aitest_engine.replay.validity import refusal
 from aitest_engine.session.link import Link
 from aitest_engine.session.login import check_login
 from aitest_engine.session.preflight import Inventory, preflight
 from aitest_engine.session.run import Run
 from aitest_engine.session.setup import Setup
 from aitest_engine.testing import ScriptedModel
+from aitest_engine.wire.origin import Responder
 from aitest_engine.workspace import new_folder, prepare_workspace, remove_tree
 from aitest_evidence import Source
 
@@ -26,6 +30,11 @@ class Session:
     def __init__(self, agent: CopilotEval, harness: Harness) -> None:
         self.agent, self.harness = agent, harness
         self.pricing_root = harness.pricing_root or Path.cwd()
+        self.given_folders = {**harness.folders}
+        self.given_folders.setdefault("project", Path.cwd())
+        self.folders: dict[str, str] = {}
+        self.player: Player | None = None
+        """It answers in place of the model, if the session is a replay."""
         self.redactor = Redactor()
         self.redactor.learn(agent)
         self.inventory = Inventory()
@@ -37,10 +46,35 @@ class Session:
         self.premium_requests = 0.0
         self._scratch: Path | None = None
         self._ended: RunStopped | None = None
+        self._has_chosen = False
+        self._leaving_replay: asyncio.Task[RunStopped | None] | None = None
 
     @property
     def source(self) -> Source:
+        if self.player:
+            return "replay"
         return "scripted" if isinstance(self.agent.provider, ScriptedModel) else "live"
+
+    def follow(self, cue: Cue) -> None:
+        """Take the next message's recording. A session is a replay as a whole, or not at all."""
+        if self.player:
+            self.player.cue = cue
+        elif not self._has_chosen:
+            recorded = (cue.result, *cue.conversation)
+            if not (self.harness.live_if_changed and any(map(refusal, recorded))):
+                self.player = Player(self.agent, self.redactor, cue)
+        self._has_chosen = True
+
+    async def go_live(self, patience_s: float) -> None:
+        """Undo the start of a replay that has sent nothing, so that the session can start anew."""
+        self.player, self.ready, self.inventory, self.folders = None, False, Inventory(), {}
+        # Shielded, or an interruption would leave it half closed.
+        self._leaving_replay = asyncio.create_task(self._free(patience_s, gently=True))
+        if failure := await asyncio.shield(self._leaving_replay):
+            raise failure
+        if self.workspace and not self.agent.working_directory:
+            used, self.workspace = self.workspace, None  # A server may have written in it.
+            await asyncio.to_thread(remove_tree, used)
 
     async def prepare(self, run: Run) -> Link:
         """What a run's time limit does not pay for: its folders, and the runtime's download."""
@@ -50,11 +84,10 @@ class Session:
             self.link.begin(run)
             return self.link
         agent, session_id = self.agent, str(uuid.uuid4())
-        self.workspace = await prepare_workspace(agent, self.harness.workspace_root)
+        if self.workspace is None:
+            self.workspace = await prepare_workspace(agent, self.harness.workspace_root)
         self._scratch = new_folder("session-")
-        responder = (
-            agent.provider.responder() if isinstance(agent.provider, ScriptedModel) else None
-        )
+        responder = self._responder()
         setup = Setup(
             agent,
             session_id,
@@ -62,10 +95,17 @@ class Session:
             scratch=self._scratch,
             redactor=self.redactor,
             stand_in=responder is not None,
+            model=self.player.model if self.player else agent.model,
         )
         self.link = Link(session_id, setup, run, self.redactor, responder)
         await asyncio.shield(self.link.runtime.booting)
         return self.link
+
+    def _responder(self) -> Responder | None:
+        if self.player:
+            return self.player.responder
+        provider = self.agent.provider
+        return provider.responder() if isinstance(provider, ScriptedModel) else None
 
     async def start(self, link: Link) -> None:
         if self.ready:
@@ -82,6 +122,11 @@ class Session:
     ) -> RunStopped | None:
         """Free everything; later messages fail with `why`. Returns any failure to clean up."""
         self._ended = self._ended or why or RunStopped("execution_error", "The session has ended.")
+        if self._leaving_replay:
+            await self._leaving_replay
+        return await self._free(patience_s, gently=gently)
+
+    async def _free(self, patience_s: float, *, gently: bool) -> RunStopped | None:
         link, scratch, self.link, self._scratch = self.link, self._scratch, None, None
         left = await link.close(patience_s, gently=gently) if link else []
         problems = [f"{process} would not end" for process in left]

@@ -14,7 +14,9 @@ from aitest_engine.capture.outputs import read_spilled, spill_file
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.limits import Budget
 from aitest_engine.pricing import load_prices
+from aitest_engine.replay.player import drift
 from aitest_engine.session.digests import input_digests
+from aitest_engine.session.folders import named_folders
 from aitest_engine.session.lifecycle import Session
 from aitest_engine.session.link import Link
 from aitest_engine.session.login import explained, unexpected
@@ -25,6 +27,12 @@ from aitest_evidence import EvalResult, McpServerStatus
 # Out of time, we wait this long for the abort and as long again for the session's end.
 HURRIED_S = 0.7
 UNHURRIED_S = 10.0
+
+_RECORD_AGAIN = "Record it again, or let changed runs go live (--aitest-live-if-changed)."
+_TOO_LATE = (
+    "A conversation cannot go live after a message of it was replayed. With this run's evidence"
+    " as the recording, it goes live from its first message."
+)
 
 
 class Message:
@@ -49,9 +57,12 @@ class Message:
         if link := session.link:
             await link.abort(self._patience_s())
             await self._read_from(link)
-        failure = None
-        if last or not session.ready:
-            why = None if session.ready else run.stopped
+        if session.player and run.prompt_sent:
+            run.stopped = session.player.ending(run.stopped)
+        failure, why = None, None if session.ready else run.stopped
+        if run.stopped and run.stopped.reason == "replay_drift":
+            why = drift("An earlier message of this conversation could not be replayed.")
+        if last or why or not session.ready:
             failure = await session.end(why, self._patience_s(), gently=run.stopped is None)
         if self._snapshot:
             self._facts.file_changes = await asyncio.to_thread(self._snapshot.changes)
@@ -73,13 +84,7 @@ class Message:
         session, run = self._session, self._run
         try:
             self._facts.prices = load_prices(session.pricing_root)
-            run.budget = Budget(session.agent, self._facts.prices)
-            link = await session.prepare(run)
-            self._timer = asyncio.get_running_loop().call_later(
-                session.agent.timeout_s, self._time_out
-            )
-            await session.start(link)
-            await asyncio.to_thread(self._record_inputs, link)
+            link = await self._checked_against_recording(await self._start())
             run.prompt_sent = True
             await link.rpc("send", prompt=run.prompt.text, attachments=run.prompt.attachments)
             await run.idle.wait()
@@ -91,10 +96,42 @@ class Message:
             run.stop(unexpected(error, started=run.prompt_sent))
         run.halted.set()
 
+    async def _start(self) -> Link:
+        session, run = self._session, self._run
+        limits = session.player.limits if session.player else session.agent
+        run.budget = Budget(limits, self._facts.prices)
+        link = await session.prepare(run)
+        self._timer = asyncio.get_running_loop().call_later(session.agent.timeout_s, self._time_out)
+        await session.start(link)
+        await asyncio.to_thread(self._record_inputs, link)
+        return link
+
+    async def _checked_against_recording(self, link: Link) -> Link:
+        """The link to send on: a new one if the inputs have changed and the run goes live."""
+        session, run = self._session, self._run
+        if (player := session.player) is None:
+            return link
+        tools = [tool.name for tool in session.inventory.tools]
+        if (objection := player.objection(self._facts.input_digests or {}, tools)) is None:
+            player.begin(run, link.setup, session.folders)
+            return link
+        if not session.harness.live_if_changed:
+            raise drift(f"{objection} {_RECORD_AGAIN}")
+        if session.turns:
+            raise drift(f"{objection} {_TOO_LATE}")
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._snapshot = self._facts.input_digests = None
+        await session.go_live(UNHURRIED_S)
+        run.events.clear()
+        return await self._start()
+
     def _record_inputs(self, link: Link) -> None:
         session = self._session
-        digests = input_digests(self._run.prompt, link.setup, session.inventory, session.redactor)
-        self._facts.input_digests = digests
+        session.folders = named_folders(link, session.inventory, session.given_folders)
+        self._facts.input_digests = input_digests(
+            self._run.prompt, link.setup, session.inventory, session.redactor, session.folders
+        )
         self._snapshot = Snapshot(link.setup.workspace)
 
     def _time_out(self) -> None:
@@ -145,8 +182,8 @@ class Message:
         session, run, facts = self._session, self._run, self._facts
         if run.stopped:
             facts.stop_reason, facts.error = run.stopped.reason, run.stopped.message
-        facts.prompt_sent = run.prompt_sent
-        facts.configuration = saved_configuration(session.agent, session.workspace)
+        facts.source, facts.prompt_sent = session.source, run.prompt_sent
+        facts.configuration = saved_configuration(session.agent, session.workspace, session.folders)
         inventory = session.inventory
         facts.tools, facts.servers, facts.skills = (
             inventory.tools,

@@ -32,6 +32,7 @@ _HERMETIC = {
     "embedding_cache_storage": "in-memory",
     "mcp_oauth_token_storage": "in-memory",
 }
+_WAYS_TO_A_MODEL = ("providers", "models", "github_token", "github_token_provider")
 _FOLDER_FIELDS = ("skill_directories", "plugin_directories", "instruction_directories")
 
 
@@ -47,8 +48,10 @@ class Setup:
         scratch: Path,
         redactor: Redactor,
         stand_in: bool,
+        model: str | None,
     ) -> None:
         self.agent, self.workspace, self.scratch = agent, workspace, scratch
+        self._model = model
         self.stand_in = stand_in
         """Whether a script or a recording answers in place of a model."""
         self.hosted = (
@@ -135,7 +138,11 @@ class Setup:
             "available_tools": self._allowed_tools(),
             "excluded_tools": agent.excluded_tools,
             "sandbox_config": self._sandbox() if agent.sandbox else None,
-            **agent.extra_config,
+            **{
+                name: value
+                for name, value in agent.extra_config.items()
+                if not (self.stand_in and name in _WAYS_TO_A_MODEL)
+            },
             "large_output": {
                 **agent.extra_config.get("large_output", {}),
                 "output_directory": str(self.large_outputs),
@@ -149,10 +156,11 @@ class Setup:
         agent = self.agent
         options = {"model": agent.model, "reasoning_effort": agent.reasoning_effort}
         if self.stand_in:
+            given = agent.provider if isinstance(agent.provider, Mapping) else {}
             return {
                 **options,
-                "model": agent.model or "scripted",
-                "provider": provider_for(agent.model),
+                "model": self._model or "scripted",
+                "provider": provider_for(given.get("model_id") or self._model),
             }
         if not isinstance(agent.provider, Mapping):
             return {**options, "github_token": self._token if self.hosted else None}

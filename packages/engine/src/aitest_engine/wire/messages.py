@@ -120,6 +120,7 @@ class Usage:
     output_tokens: int
     cache_read_tokens: int = field(default=0, kw_only=True)
     cache_write_tokens: int = field(default=0, kw_only=True)
+    reasoning_tokens: int = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
         for name, count in vars(self).items():
@@ -141,3 +142,5 @@ class Reply:
     reasoning: str | None = None
     usage: Usage | None = NO_TOKENS
     """None reports no usage at all."""
+    model: str | None = None
+    """The model that answers, if it is not the one that was asked."""

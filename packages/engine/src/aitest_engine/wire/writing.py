@@ -42,8 +42,8 @@ def write_chat_reply(request: ModelRequest, reply: Reply) -> Body:
     if reply.reasoning is not None:
         message["reasoning_content"] = reply.reasoning
     if reply.calls:
-        message["tool_calls"] = [_tool_call(*numbered) for numbered in enumerate(reply.calls)]
-    head = {"id": fresh_id("chatcmpl"), "created": 0, "model": request.model}
+        message["tool_calls"] = [_tool_call(request, *each) for each in enumerate(reply.calls)]
+    head = {"id": fresh_id("chatcmpl"), "created": 0, "model": reply.model or request.model}
     usage = {"usage": _usage(reply.usage)} if reply.usage else {}
     ending = {"index": 0, "finish_reason": "tool_calls" if reply.calls else "stop"}
     if not request.stream:
@@ -57,17 +57,21 @@ def write_chat_reply(request: ModelRequest, reply: Reply) -> Body:
     return event_stream(chunks, end=b"data: [DONE]\n\n")
 
 
-def _tool_call(index: int, call: Call) -> Json:
-    if isinstance(call.arguments, str):
-        kind, given = "custom", {"input": call.arguments}
-    else:
+def _tool_call(request: ModelRequest, index: int, call: Call) -> Json:
+    if not isinstance(call.arguments, str):
         kind, given = "function", {"arguments": msgspec.json.encode(call.arguments).decode()}
+    elif any(tool.name == call.name and tool.input_schema for tool in request.tools):
+        kind, given = "function", {"arguments": call.arguments}  # As a model's broken JSON.
+    else:
+        kind, given = "custom", {"input": call.arguments}
     call_id = call.id or fresh_id("call")
     return {"index": index, "id": call_id, "type": kind, kind: {"name": call.name, **given}}
 
 
 def _usage(usage: Usage) -> Json:
+    reasoning = {"completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens}}
     return {
+        **(reasoning if usage.reasoning_tokens else {}),
         "prompt_tokens": usage.input_tokens,
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.input_tokens + usage.output_tokens,

@@ -1,0 +1,177 @@
+"""Answers one session's model requests from recorded runs, for as long as those hold."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from aitest_engine.capture import events as ev
+from aitest_engine.capture.outputs import read_spilled, spill_file
+from aitest_engine.capture.transcript import Transcript
+from aitest_engine.config import CopilotEval
+from aitest_engine.errors import RunStopped
+from aitest_engine.guards.redaction import MARKER, Redactor
+from aitest_engine.replay.outputs import Outputs
+from aitest_engine.replay.recording import Cue, folders_of
+from aitest_engine.replay.replies import Track
+from aitest_engine.replay.translation import Translation
+from aitest_engine.replay.validity import LIMITS, mismatch, refusal
+from aitest_engine.wire.messages import ModelRequest, Reply
+from aitest_engine.wire.origin import Origin
+from aitest_engine.wire.stand_in import StandIn
+from aitest_evidence import EvalResult, ToolCall
+
+if TYPE_CHECKING:
+    from aitest_engine.session.run import Run
+    from aitest_engine.session.setup import Setup
+
+
+def drift(message: str) -> RunStopped:
+    return RunStopped("replay_drift", message)
+
+
+class Player:
+    _run: Run
+    _setup: Setup
+    _outputs: Outputs
+
+    def __init__(self, agent: CopilotEval, redactor: Redactor, cue: Cue) -> None:
+        self.responder = StandIn(self._answer)
+        self.cue = cue
+        """For the message in flight."""
+        self._agent = agent
+        self._translation = Translation(redactor)
+        self._playing: EvalResult | None = None
+        self._tracks: dict[str | None, Track] = {}
+        self._unstarted: dict[str | None, list[Track]] = {}
+
+    @property
+    def model(self) -> str | None:
+        """Where Copilot chose the model, its choice also decided which tools were built in."""
+        if self._agent.model in (None, "auto") and self.cue.result:
+            return self.cue.result.model_used
+        return self._agent.model
+
+    @property
+    def limits(self) -> CopilotEval:
+        """A replay costs nothing, so its cost limit holds only where it ended the recording."""
+        ended = self.cue.result and self.cue.result.stop_reason == "cost_budget_exceeded"
+        if ended or self._agent.max_cost_usd is None:
+            return self._agent
+        return replace(self._agent, max_cost_usd=None)
+
+    def objection(self, digests: Mapping[str, str], tools: Collection[str]) -> str | None:
+        """Why the cue cannot answer a message with these inputs."""
+        recorded = self.cue.result
+        if (refused := refusal(recorded)) or recorded is None:
+            return refused
+        return mismatch(recorded, self._playing, self._agent, digests, tools)
+
+    def begin(self, run: Run, setup: Setup, folders: Mapping[str, str]) -> None:
+        """Play the cue, to which there was no objection."""
+        recorded = self._playing = self.cue.result
+        assert recorded is not None
+        self._run, self._setup = run, setup
+        self._translation.begin(run.prompt.text, folders_of(recorded), folders)
+        self._outputs = Outputs(self._translation, self._agent.replay_ignore, setup.workspace)
+        self._tracks = {None: Track(recorded, "the agent")}
+        self._unstarted = defaultdict(list)  # By the call that starts each.
+        for _, parent in recorded.walk():
+            for child in parent.subagent_invocations:
+                if child.result:
+                    label = f"the subagent {child.name!r}"
+                    track = Track(child.result, label, _reading_call(parent, child.agent_id))
+                    self._unstarted[child.invocation_id].append(track)
+
+    def ending(self, stopped: RunStopped | None) -> RunStopped | None:
+        """Why a run that was played has ended: as it seems, or by drift."""
+        assert self._playing is not None
+        then = self._playing.stop_reason if self._playing.stop_reason in LIMITS else "completed"
+        now = stopped.reason if stopped else "completed"
+        if now != then and now in ("completed", "timeout", *LIMITS):
+            cause = f" {stopped.message}" if stopped else ""
+            return drift(f"The run ended with {now}, and its recording with {then}.{cause}")
+        unstarted = (track for tracks in self._unstarted.values() for track in tracks)
+        for track in (*self._tracks.values(), *unstarted):
+            if now == "completed" and track.played < len(track.turns):
+                return drift(
+                    f"The run ended earlier than its recording: {track.label} used"
+                    f" {track.played} of its {len(track.turns)} replies."
+                )
+        return stopped
+
+    async def _answer(self, request: ModelRequest, origin: Origin) -> Reply:
+        if origin.agent_id not in self._tracks:
+            if not (waiting := self._unstarted.get(origin.call_id)):
+                raise drift(f"The subagent {origin.agent_name!r} ran, but not in the recording.")
+            self._tracks[origin.agent_id] = waiting.pop(0)
+        track = self._tracks[origin.agent_id]
+        await self._check_calls(track, origin.agent_id)
+        if track.played == len(track.turns):
+            raise drift(
+                f"The run went on for longer than its recording: {track.label} needed more than"
+                f" its {track.played} replies."
+            )
+        if track.read_by and track.played == len(track.turns) - 1:
+            await self._until_started(track.read_by)
+        track.first_event = len(self._run.events)
+        return track.next_reply(request, self._translation)
+
+    async def _until_started(self, call_id: str) -> None:
+        """A subagent that ended any sooner would notify its parent, unlike in the recording."""
+        run = self._run
+
+        def is_over() -> bool:
+            starts = (e.payload for e in run.events if isinstance(e.payload, ev.ToolStarted))
+            return run.halted.is_set() or any(start.tool_call_id == call_id for start in starts)
+
+        while not is_over():
+            await run.catch_up(is_over)
+
+    async def _check_calls(self, track: Track, agent_id: str | None) -> None:
+        if not track.pending:
+            return
+        calls = await self._calls_made(track, agent_id)
+        for index, then in enumerate(track.pending):
+            if index == len(calls):
+                raise drift(f"The runtime did not make the recorded call of {then.name}.")
+            if difference := self._outputs.difference(then, calls[index]):
+                arguments = repr(self._translation.redactor.value(calls[index].arguments, "", []))
+                raise drift(
+                    f"A tool's result is not what the model saw: {then.name} with"
+                    f" {arguments:.200}, in reply {track.played} of {track.label}.\n{difference}\n"
+                    + _remedy(calls[index])
+                )
+
+    async def _calls_made(self, track: Track, agent_id: str | None) -> list[ToolCall]:
+        """Today's calls for the latest reply, captured just as the recorded ones were."""
+        run = self._run
+
+        def own_events() -> list[ev.Event]:
+            return [e for e in run.events[track.first_event :] if e.agent_id == agent_id]
+
+        def endings() -> list[ev.ToolCompleted]:
+            return [e.payload for e in own_events() if isinstance(e.payload, ev.ToolCompleted)]
+
+        await run.catch_up(lambda: len(endings()) >= len(track.pending))
+        events = own_events()
+        if any(map(spill_file, endings())):
+            events += await asyncio.to_thread(list, read_spilled(events, self._setup.large_outputs))
+        return [call for turn in Transcript(events, None).turns for call in turn.tool_calls]
+
+
+def _reading_call(parent: EvalResult, agent_id: str | None) -> str | None:
+    """The first call with which `parent` got the answer of this background subagent."""
+    for call in parent.tool_calls_for("read_agent"):
+        if call.arguments.get("agent_id") == agent_id and "status: running" not in str(call.result):
+            return call.call_id
+    return None
+
+
+def _remedy(call: ToolCall) -> str:
+    if absent := MARKER.search(repr(call.arguments)):
+        return f"The call had the secret {absent[0]}, which this run does not have. Set it."
+    return "If the change is meant, record again. If it differs on every run, use replay_ignore."

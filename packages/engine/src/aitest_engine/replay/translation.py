@@ -1,0 +1,68 @@
+"""Puts what a recording says into today's terms: its folders, its ids and its secrets."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from aitest_engine.guards.redaction import MARKER, Redactor
+from aitest_engine.replay.swaps import Swaps, map_text, path_pairs
+
+_SHELL_ID = re.compile(r"shellId: (\d+)")
+_WORD = re.compile(r"[\w-]+")
+# A shorter value could stand in a later call by chance.
+_SHORTEST_ID = 6
+
+
+class Translation:
+    """One session's. It learns ids as the tools return them."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self.redactor = redactor
+        self._pairs: dict[str, str] = {}
+        self._shell_ids: dict[str, str] = {}
+        self._prompts = ""
+        self.text = Swaps(())
+        """From a text of the recording to today's."""
+
+    def begin(self, prompt: str, then: Mapping[str, str], now: Mapping[str, str]) -> None:
+        """Take in a message, with the recording's folders and today's."""
+        self._prompts += prompt
+        shared = [name for name in reversed(list(now)) if then.get(name)]  # The first name wins.
+        self._add(
+            pair for name in shared for pair in reversed([*path_pairs(then[name], now[name])])
+        )
+
+    def learn(self, then: str, now: str, volatile: Iterable[re.Pattern[str]]) -> None:
+        """Pair up the volatile parts of one call's two outputs, which later calls may quote."""
+        self._shell_ids.update(zip(_SHELL_ID.findall(then), _SHELL_ID.findall(now), strict=False))
+        pairs = []
+        for pattern in volatile:
+            for old, new in zip(pattern.finditer(then), pattern.finditer(now), strict=False):
+                pairs.append((old[0], new[0]))
+                pairs += zip(_WORD.findall(old[0]), _WORD.findall(new[0]), strict=False)
+        self._add(
+            (old, new)
+            for old, new in pairs
+            if old != new and len(old) >= _SHORTEST_ID and old not in self._prompts
+        )
+
+    def arguments(self, recorded: dict[str, Any]) -> dict[str, Any]:
+        arguments: dict[str, Any] = map_text(recorded, lambda t: self._with_secrets(self.text(t)))
+        if (shell_id := str(recorded.get("shellId"))) in self._shell_ids:
+            arguments["shellId"] = self._shell_ids[shell_id]
+        return arguments
+
+    def _with_secrets(self, text: str) -> str:
+        def secret(marker: re.Match[str]) -> str:
+            labels = self.redactor.secrets
+            found = (value for value, label in labels.items() if marker[0] == f"[REDACTED:{label}]")
+            return next(found, marker[0])
+
+        return MARKER.sub(secret, text)
+
+    def _add(self, pairs: Iterable[tuple[str, str]]) -> None:
+        if added := dict(pairs):
+            self._pairs |= added
+            self.text = Swaps(self._pairs.items())

@@ -1,0 +1,43 @@
+"""The folders of a run whose paths differ in another run or checkout, each under a lasting name."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from aitest_engine.config import StrPath
+from aitest_engine.session.link import Link
+from aitest_engine.session.preflight import Inventory
+
+_LISTS = ("skill_directories", "instruction_directories", "writable_paths")
+
+
+def named_folders(link: Link, inventory: Inventory, given: Mapping[str, StrPath]) -> dict[str, str]:
+    """`given` are the harness's. Where two names have one path, the first is the one to use."""
+    paths = ((name, Path(folder).absolute()) for name, folder in _folders(link, inventory, given))
+    return {name: str(path) for name, path in paths if path != path.parent}  # Never the root.
+
+
+def _folders(
+    link: Link, inventory: Inventory, given: Mapping[str, StrPath]
+) -> Iterator[tuple[str, StrPath]]:
+    setup = link.setup
+    yield "workspace", setup.workspace
+    yield "temporary", setup.temporary
+    yield "session", setup.scratch
+    yield "runtime", link.runtime.temporary
+    yield from given.items()
+    for skill in inventory.skills.skills if inventory.skills else ():
+        if skill.path:
+            yield f"skill:{skill.name}", Path(skill.path).parent
+    for plugin in setup.plugins:
+        yield f"plugin:{plugin.metadata.name}", plugin.path
+    for field in _LISTS:
+        for index, folder in enumerate(getattr(setup.agent, field)):
+            yield f"{field}:{index}", folder
+    for index, attached in enumerate(link.run.prompt.attachments):
+        if "path" in attached:
+            yield f"attachment:{index}", attached["path"]
+    if sys.prefix != sys.base_prefix:  # Otherwise it may be /usr, which is no place of the tests'.
+        yield "python", sys.prefix

@@ -1,0 +1,36 @@
+"""Gives each run its recording: that of the test in which it starts."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+import pytest
+
+from aitest_engine import Recording, Replay
+from aitest_engine.replay.recording import Cue
+from aitest_evidence import ComparisonRole
+from pytest_skill_engineering.execution import Execution
+from pytest_skill_engineering.tracker import Tracker
+
+
+class Cues:
+    """It follows the tests, since a conversation may outlive the one that opened it."""
+
+    def __init__(self, recording: Recording, tracker: Tracker) -> None:
+        self._recording, self._tracker = recording, tracker
+        self._current: tuple[Execution, Replay] | None = None
+
+    def take(self, role: ComparisonRole | None) -> Cue:
+        execution = self._tracker.execution
+        if self._current is None or self._current[0] is not execution:
+            name = execution.redactor.text(execution.case)  # As it is saved.
+            self._current = execution, self._recording.replay(name, execution.iteration)
+        return self._current[1].take(role)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        """After drift a test has shown nothing, even if its own assertions hold."""
+        yield
+        for result in self._tracker.execution.results:
+            if result.stop_reason == "replay_drift":
+                pytest.fail(f"replay_drift: {result.error}", pytrace=False)

@@ -1,0 +1,237 @@
+"""What must not replay, and what goes live instead."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+from aitest_engine import CLITool, CopilotEval, Harness, Recording, open_session, run_copilot
+from aitest_engine.testing import call, say
+from aitest_evidence import ImageContent, TestReport, build_suite_report, load_suite_report
+from support import probe_server
+from support.model_server import HttpError
+from support.probe_server import png, probe
+from support.replays import assert_drift, assert_replayed, replay, replaying, saved
+from support.runs import agent_named, assert_whole, scripted, served, shell, write_skill
+
+
+def balance(account: str) -> str:
+    """Read a balance."""
+    return "12 euros"
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+
+
+async def test_each_changed_input_is_named_before_any_tool_runs(serve, tmp_path):
+    skill = write_skill(tmp_path / "skills", "refund")
+    write(tmp_path / "template" / "AGENTS.md", "Be brief.")
+    write(tmp_path / "order.txt", "One chair.")
+    server = serve([shell("echo ran"), say("Done.")])
+    agent = served(
+        server,
+        instructions="Be kind.",
+        tools=[balance],
+        mcp_servers={"probe": probe()},
+        skill_directories=[skill],
+        custom_agents=[agent_named("clerk")],
+        workspace_template=tmp_path / "template",
+    )
+    attachments = [tmp_path / "order.txt"]
+    recorded = await run_copilot(agent, "Go.", attachments=attachments)
+
+    async def changes(prompt="Go.", **fields):
+        harness = replaying(recorded)
+        result = await run_copilot(
+            replace(agent, **fields), prompt, attachments=attachments, harness=harness
+        )
+        assert_drift(result)
+        assert result.all_tool_calls == []
+        return result.error.partition("out of date: ")[2].partition(". Record")[0]
+
+    assert await changes("Stop.") == "the prompt changed"
+    assert await changes(model="gpt-4o") == "the model or its settings changed"
+    assert await changes(instructions="Be curt.") == "the instructions changed"
+    assert await changes(custom_agents=[agent_named("clerk", prompt="New.")]) == (
+        "the agent 'clerk' changed"
+    )
+    assert await changes(tools=[CLITool("balance", [sys.executable])]) == (
+        "the definition of the tool 'balance' changed"
+    )
+    assert "'probe-echo' is gone" in await changes(mcp_servers={})
+    assert (await changes(excluded_tools=["view"])).startswith("the choice of tools")
+    write(skill / "references" / "policy.md", "No refunds.")
+    write(tmp_path / "template" / "AGENTS.md", "Be long.")
+    write(tmp_path / "order.txt", "Two chairs.")
+    assert await changes() == (
+        "the attachment '0' changed; the instruction file 'AGENTS.md' changed;"
+        " the skill 'refund' changed"
+    )
+    assert len(server.requests) == 2
+
+
+async def test_a_script_never_stands_in_for_a_model():
+    recorded = await run_copilot(scripted(model="gpt-4.1"), "Go.")
+    assert_drift(await replay(recorded, CopilotEval(model="gpt-4.1")), "scripted model is gone")
+    rewritten = scripted(shell("pwd"), model="gpt-4.1")
+    assert_drift(await replay(recorded, rewritten), "scripted model changed")
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "words"),
+    [
+        ("a\n" * 50 + "12 euros", "a\n" * 50 + "13 euros", ["-12 euros\n+13 euros"]),
+        ("x" * 5000 + "12", "x" * 5000 + "13", ["-...xx", "x12\n", "x13\n"]),
+        ("one\ntwo", "two\none", ["+two"]),
+        ("Fine.", ValueError("frozen"), ["It worked then, and failed now.", "frozen"]),
+        (ValueError("frozen"), ValueError("closed"), ["frozen", "closed"]),
+        (1, 2, ["Its images differ"]),
+    ],
+    ids=["text", "long line", "order", "failure", "error", "image"],
+)
+async def test_a_changed_result_stops_the_run(then, now, words):
+    outputs, later = [now, then], []
+
+    def look():
+        """Look."""
+        if isinstance(output := outputs.pop(), Exception):
+            raise output
+        is_text = isinstance(output, str)
+        return output if is_text else ImageContent(data=png(output), media_type="image/png")
+
+    def act() -> None:
+        """Act."""
+        later.append("acted")
+
+    agent = scripted(call("look"), call("act"), tools=[look, act])
+    result = await replay(await run_copilot(agent, "Go."), agent, live_if_changed=True)
+    assert_drift(result, "look with {}, in reply 1 of the agent", *words)
+    assert len(result.error) < 800
+    assert later == ["acted"]
+
+
+async def test_a_subagents_changed_exit_code_is_drift():
+    task = call("task", agent_type="clerk", name="clerk", description="A task", prompt="Do it.")
+    agent = scripted(
+        task,
+        subagents={"clerk": [shell("exit $CODE"), say("Filed.")]},
+        custom_agents=[agent_named("clerk")],
+        env={"CODE": "0"},
+    )
+    result = await replay(await run_copilot(agent, "Go."), replace(agent, env={"CODE": "3"}))
+    assert_drift(result, "the subagent 'clerk'", "It exited with 0 then, and exited with 3 now.")
+
+
+async def test_a_recorded_command_passes_through_the_guards(tmp_path):
+    agent = scripted(shell("echo hi"))
+    recorded = await run_copilot(agent, "Go.")
+    recorded.all_tool_calls[0].arguments["command"] = f"echo hi > {tmp_path}/outside"
+    assert_drift(await replay(recorded, agent), "was denied now")
+    assert list(tmp_path.iterdir()) == []
+
+
+async def test_a_run_that_ends_earlier_or_later_is_drift():
+    agent = scripted(shell("true"))
+    recorded = await run_copilot(agent, "Go.")
+    limited = await replay(recorded, replace(agent, max_turns=1))
+    assert_drift(limited, "ended with turn_limit_exceeded, and its recording with completed")
+    (shorter,) = saved(recorded)
+    shorter.turns.pop()
+    assert_drift(await replay(shorter, agent), "longer than its recording")
+    recorded.turns += [recorded.turns[0], recorded.turns[-1]]
+    assert_drift(await replay(recorded, agent), "used 2 of its 3 replies")
+
+
+async def test_what_cannot_be_replayed_is_refused_with_the_reason(serve, request):
+    agent = scripted()
+    assert_drift(await run_copilot(agent, "Go.", harness=replaying()), "has no recording")
+    compacted, incomplete = saved(*[await run_copilot(agent, "Go.")] * 2)
+    compacted.compactions = 1
+    assert_drift(await replay(compacted, agent), "compacted")
+    incomplete.evidence_complete, incomplete.capture_errors = False, ["A model reply is missing"]
+    assert_drift(await replay(incomplete, agent), "incomplete (A model reply is missing)")
+    old = load_suite_report(request.path.parents[1] / "evidence" / "schema-4.0.json")
+    harness = Harness(replay=Recording(old).replay(old.tests[0].name))
+    assert_drift(await run_copilot(agent, "Go.", harness=harness), "schema 4.0")
+    failing = served(serve([HttpError(400, "Too long")]))
+    assert_drift(await replay(await run_copilot(failing, "Go."), failing), "execution_error")
+    notified = scripted(shell("sleep 0.2", mode="async"), say("Waiting."), say("Still."))
+    assert_drift(await replay(await run_copilot(notified, "Go."), notified), "background work")
+
+
+async def test_the_last_attempt_of_a_case_is_its_recording():
+    runs = saved(*[await run_copilot(scripted(), "Go.") for _ in range(2)] * 2)
+    entries = [
+        TestReport(name="case", outcome="passed", execution_id=attempt, eval_result=run)
+        for attempt, run in zip(["failed", "rerun", "rerun", "other"], runs, strict=True)
+    ]
+    entries[-1].iteration = 2
+    recording = Recording(build_suite_report(entries, "suite"))
+    first = recording.replay("case", 1)
+    assert first.take("baseline").result is None
+    assert all(first.take(None).result is run for run in (runs[1], runs[2], None))
+    assert recording.replay("case", 2).take(None).result is runs[3]
+
+
+@pytest.mark.parametrize("configured", [False, True])
+async def test_going_live_leaves_no_trace_of_the_replay(serve, tmp_path, configured):
+    write(tmp_path / "template" / "a.txt", "Ready")
+    # This server notes each of its starts in the working directory.
+    note_start = f"echo x >> starts; exec {sys.executable} -S {probe_server.__file__}"
+    agent = served(
+        serve([say("Hello.")]),
+        workspace_template=tmp_path / "template",
+        mcp_servers={"probe": {"command": "sh", "args": ["-c", note_start]}},
+    )
+    recorded = await run_copilot(agent, "Go.")
+    root, delivered = tmp_path / "workspaces", []
+    root.mkdir()
+    if configured:
+        (root / "mine").mkdir()
+        agent = replace(agent, working_directory=root / "mine")
+    result = await replay(
+        recorded,
+        agent,
+        "New.",
+        live_if_changed=True,
+        workspace_root=root,
+        on_result=delivered.append,
+    )
+    assert_whole(result)
+    assert (result.source, delivered, result.file_changes) == ("live", [result], [])
+    assert list(root.iterdir()) == [result.working_directory]
+    assert result.file("a.txt") == "Ready"
+    assert configured or result.file("starts") == "x\n"
+    assert result.input_digests["prompt"] != recorded.input_digests["prompt"]
+
+
+async def test_only_a_run_that_goes_live_needs_a_login(serve):
+    recorded = await run_copilot(served(serve([say("Hello.")])), "Go.")
+    hosted = CopilotEval(model="gpt-4.1")
+    assert_replayed(await replay(recorded, hosted, live_if_changed=True))
+    result = await replay(recorded, hosted, "New.", live_if_changed=True)
+    assert (result.source, result.stop_reason) == ("live", "startup_error")
+
+
+async def test_a_conversation_with_a_changed_later_message_goes_live_next_time(serve):
+    server = serve([say("One."), say("Two."), say("Three.")])
+
+    async def talk(second, *recorded):
+        harness = replaying(*recorded, live_if_changed=True)
+        async with open_session(served(server), harness=harness) as chat:
+            return [await chat.send(prompt) for prompt in ("First.", second, "Third.")]
+
+    recorded = await talk("Second.")
+    changed = await talk("Other.", *recorded)
+    assert_replayed(changed[0])
+    assert_drift(changed[1], "the prompt changed", "goes live from its first message")
+    assert_drift(changed[2], "An earlier message")
+    assert len(server.requests) == 3
+    live = await talk("Other.", *changed)
+    assert [(result.source, result.success) for result in live] == [("live", True)] * 3
+    for result in await talk("Other.", *live):
+        assert_replayed(result)
+    alone = await replay(live[2], served(server), "Third.")
+    assert_drift(alone, "the earlier messages of the conversation changed")

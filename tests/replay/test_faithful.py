@@ -1,0 +1,330 @@
+"""What must replay, on the real runtime."""
+
+import re
+import shutil
+import threading
+import uuid
+from dataclasses import replace
+
+import pytest
+
+from aitest_engine import CopilotEval, Harness, ScriptedModel, open_session, run_copilot, run_many
+from aitest_engine.testing import Usage, call, say
+from support.hosted import HostedCopilot
+from support.model_server import WIRES, HttpError
+from support.probe_server import probe
+from support.replays import assert_drift, assert_replayed, replay, replaying
+from support.runs import agent_named, assert_whole, scripted, served, shell, task, write_skill
+
+PATCH = "*** Begin Patch\n*** Add File: a.txt\n+Ready\n*** End Patch"
+
+
+async def record(agent, prompt="Go.", **settings):
+    result = await run_copilot(agent, prompt, harness=Harness(**settings))
+    assert_whole(result)
+    return result
+
+
+def reacting(*steps, **settings):
+    """A model whose steps may be functions of the request, as a real one reads its results."""
+
+    def model(request):
+        step = steps[request.turn] if request.turn < len(steps) else say("Done.")
+        return step(request) if callable(step) else step
+
+    return ScriptedModel(model, **settings)
+
+
+def found(pattern, request):
+    return re.search(pattern, request.last_result)[1]
+
+
+@pytest.mark.parametrize("wire", WIRES)
+async def test_a_replay_does_the_work_again_without_the_model_or_its_key(serve, wire):
+    usage = Usage(900_000, 70, cache_read_tokens=800)
+    server = serve(
+        [HttpError(500), say("On it.", shell("echo Ready > a.txt; pwd")), say("Saved.")],
+        model="gpt-4.1-2025-04-14",
+    )
+    agent = served(server, wire, audit_requests=True)
+    recorded = await record(agent)
+    recorded.usage[0].input_tokens = usage.input_tokens
+    recorded.usage[0].cache_read_tokens = usage.cache_read_tokens
+    asked = len(server.received)
+
+    result = await replay(recorded, replace(agent, provider=server.provider(wire, api_key=None)))
+
+    assert_replayed(result)
+    assert len(server.received) == asked
+    assert result.file("a.txt") == "Ready\n"
+    assert result.working_directory != recorded.working_directory
+    assert result.all_responses == ["On it.", "Saved."]
+    assert [(u.model, u.input_tokens, u.cache_read_tokens) for u in result.usage] == [
+        ("gpt-4.1-2025-04-14", 900_000, 800),
+        ("gpt-4.1-2025-04-14", 1000, 0),
+    ]
+    assert (result.compactions, result.model_failures) == (0, [])
+    again = await replay(result, agent)
+    assert_replayed(again)
+    assert again.total_tokens == result.total_tokens == 901_200
+
+
+@pytest.mark.parametrize("model", ["gpt-5.6-luna", None])
+async def test_a_hosted_run_replays_without_a_login(monkeypatch, model):
+    agent = CopilotEval(model=model, custom_agents=[agent_named("clerk", model="claude-haiku-4.5")])
+
+    def edit(request):
+        if request.turn:
+            return say("Done.")
+        if "apply_patch" in request.tool_names:
+            return call("apply_patch", PATCH)
+        return call("create", path="b.txt", file_text="Ready")
+
+    def main(request):
+        return task("clerk") if request.turn == 1 else edit(request)
+
+    with HostedCopilot(main, subagents={"clerk": edit}) as hosted, monkeypatch.context() as patch:
+        hosted.log_in(patch)
+        recorded = await record(agent)
+    result = await replay(recorded, agent)
+    assert_replayed(result)
+    assert result.file_changes == recorded.file_changes != []
+    assert result.model_used == recorded.model_used
+    assert result.premium_requests is None
+
+
+async def test_subagents_parallel_calls_images_and_failures_replay():
+    agent = scripted(
+        [task("clerk", "One."), task("clerk", "Two."), call("probe-shots"), call("probe-fail")],
+        [shell("sleep 0.05; echo slow"), shell("exit 7"), shell("touch /etc/x"), call("nope")],
+        call("probe-echo", '{"value": "cut of'),
+        say("Hm.", call("probe-structured"), reasoning="Thinking."),
+        subagents={"clerk": lambda r: say(r.prompt) if r.turn else shell(f"echo {r.prompt} $PWD")},
+        custom_agents=[agent_named("clerk")],
+        mcp_servers={"probe": probe()},
+    )
+    recorded = await record(agent)
+    result = await replay(recorded, agent)
+    assert_replayed(result)
+    answers = [child.result.final_response for child in result.subagent_invocations]
+    assert answers == ["One.", "Two."]
+    assert result.tool_images_for("probe-shots") == recorded.tool_images_for("probe-shots") != []
+    assert result.reasoning_traces == ["Thinking."]
+
+
+async def test_paths_follow_the_checkout(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "somewhere else" / "second"
+    write_skill(first / ".claude" / "skills", "refund")
+    for name in ("rules/style.md", "commands/ship.md"):
+        (first / ".claude" / name).parent.mkdir()
+        (first / ".claude" / name).write_text("Be brief.\n", encoding="utf-8")
+    (first / "out").mkdir()
+    shutil.copytree(first, second)
+    skill = second / ".claude/skills/refund/SKILL.md"
+    skill.write_bytes(skill.read_bytes().replace(b"\n", b"\r\n"))
+
+    def in_checkout(root):
+        def where() -> str:
+            return str(root / "out")
+
+        where.__doc__ = f"Names the output folder of {root}."
+        model = reacting(
+            call("skill", skill="refund"),
+            call("view", path=str(root / ".claude/skills/refund")),
+            call("where"),
+            lambda r: call("create", path=f"{r.last_result}/a.txt", file_text="Ready"),
+            shell("mktemp -d; ls -la . $TMPDIR/output"),
+            lambda r: shell(f"ls {r.last_result.splitlines()[0]}"),
+            say(f"It is in {root}."),
+        )
+        agent = CopilotEval.from_claude_config(
+            root,
+            provider=model,
+            tools=[where],
+            writable_paths=[root / "out"],
+            instructions=f"The project is in {root}.",
+        )
+        return agent, f"Write to {root}/out."
+
+    recorded = await record(*in_checkout(first), folders={"project": first})
+    shutil.rmtree(first)
+    result = await replay(recorded, *in_checkout(second), folders={"project": second})
+    assert_replayed(result)
+    assert (second / "out" / "a.txt").read_text(encoding="utf-8") == "Ready"
+    assert result.final_response == f"It is in {second}."
+
+
+async def test_a_skill_that_holds_the_project_is_not_changed_by_its_evidence(tmp_path):
+    root = write_skill(tmp_path, "refund")
+    agent = scripted(skill_directories=[root])
+    recorded = await record(agent, folders={"project": root})
+    (root / "results.json").write_text("{}", encoding="utf-8")
+    assert_replayed(await replay(recorded, agent, folders={"project": root}))
+
+
+async def test_the_ids_of_background_shells_are_mapped():
+    model = reacting(
+        shell("sleep 60", mode="async", detach=True),
+        shell("until [ -e go ]; do sleep 0.01; done; echo hi", mode="async"),
+        lambda r: [
+            call("read_bash", shellId=found(r"shellId: (\d+)", r), delay=30),
+            call("create", path="go", file_text=""),
+        ],
+        call("list_bash"),
+    )
+    agent = CopilotEval(provider=model)
+    result = await replay(await record(agent), agent)
+    assert_replayed(result)
+    assert result.tool_calls_for("read_bash")[0].result.startswith("hi")
+
+
+async def test_a_background_subagent_does_not_end_sooner_than_it_did():
+    reading = threading.Event()
+
+    def read(request):
+        reading.set()
+        agent_id = re.search(r"agent_id: ([\w-]+)", request.tool_results[0].text)[1]
+        return call("read_agent", agent_id=agent_id, wait=True)
+
+    def clerk(request):
+        reading.wait()
+        return say("Filed.") if request.turn else call("glob", pattern="*")
+
+    steps = task("clerk", mode="background"), shell("sleep 0.2"), read, call("list_agents")
+    model = reacting(*steps, subagents={"clerk": clerk})
+    agent = CopilotEval(provider=model, custom_agents=[agent_named("clerk")])
+    result = await replay(await record(agent), agent)
+    assert_replayed(result)
+    assert result.tool_calls_for("read_agent")[0].result.endswith("Filed.")
+    assert "system" not in [turn.role for turn in result.turns]
+
+
+async def test_of_a_long_output_only_what_the_model_saw_counts(tmp_path):
+    ending = ["a"]
+
+    def dump() -> str:
+        """Dump it all."""
+        return "x\n" * 20_000 + ending[0]
+
+    model = reacting(
+        shell("for i in $(seq 2000); do echo $PWD/$i; done"),
+        lambda r: shell(f"tail -n 1 {found(r'Saved to: (.+)', r)}"),
+        call("dump"),
+    )
+    agent = CopilotEval(provider=model, tools=[dump])
+    recorded = await record(agent)
+    ending[0] = "b"
+    assert_replayed(await replay(recorded, agent, workspace_root=tmp_path))
+    ending[0] = "b" * 9000
+    assert_drift(await replay(recorded, agent), "dump", "KB")
+
+
+async def test_the_order_of_search_results_is_no_drift(tmp_path):
+    for name in "abc":
+        (tmp_path / name).write_text("x", encoding="utf-8")
+    steps = [call("grep", pattern="x"), call("glob", pattern="*"), call("view", path=".")]
+    agent = scripted([*steps, shell("find . -type f")], workspace_template=tmp_path)
+    recorded = await record(agent)
+    for each in recorded.all_tool_calls:
+        seen = each.model_view or each.result
+        each.model_view = "\n".join(reversed(seen.split("\n")))
+    assert_replayed(await replay(recorded, agent))
+
+
+async def test_an_ignored_value_is_carried_into_later_calls():
+    tickets = []
+
+    def open_ticket() -> str:
+        """Open a ticket."""
+        tickets.append(uuid.uuid4().hex)
+        return f"id: {tickets[-1]}"
+
+    def close_ticket(ticket: str) -> str:
+        """Close a ticket."""
+        tickets.remove(ticket)
+        return f"Closed {ticket}."
+
+    model = reacting(call("open_ticket"), lambda r: call("close_ticket", ticket=r.last_result[4:]))
+    agent = CopilotEval(provider=model, tools=[open_ticket, close_ticket])
+    recorded = await record(agent)
+    assert_replayed(await replay(recorded, replace(agent, replay_ignore=[r"id: \w+"])))
+    assert tickets == []
+    assert_drift(await replay(recorded, agent), "open_ticket", "replay_ignore")
+
+
+async def test_a_secret_is_restored_and_is_no_drift():
+    def with_secret(secret, *, known=True):
+        def fetch() -> str:
+            """Fetch the key."""
+            return f"key={secret} (valid)"
+
+        def use(key: str) -> str:
+            """Use the key."""
+            return "accepted" if key == secret else "refused"
+
+        model = reacting(call("fetch"), lambda r: call("use", key=found(r"key=(\S+)", r)))
+        return CopilotEval(provider=model, tools=[fetch, use], secrets=[secret] * known)
+
+    recorded = await record(with_secret("made-up-first"))
+    assert recorded.tool_call_arg("use", "key") == "[REDACTED:secrets.0]"
+    result = await replay(recorded, with_secret("made-up-second"))
+    assert_replayed(result)
+    assert result.tool_call_arg("use", "key") == "[REDACTED:secrets.0]"
+    without = await replay(recorded, with_secret("none", known=False))
+    assert_drift(without, "use with", "the secret [REDACTED:secrets.0]")
+
+
+async def test_a_hook_changes_the_arguments_once():
+    def double(given, _context):
+        return {"modifiedArgs": {**given["toolArgs"], "command": given["toolArgs"]["command"] * 2}}
+
+    agent = scripted(shell("echo a;"), hooks={"on_pre_tool_use": double})
+    result = await replay(await record(agent), agent)
+    assert_replayed(result)
+    assert result.all_tool_calls[0].result == "a\na\n"
+
+
+@pytest.mark.parametrize(
+    ("limit", "ending"),
+    [
+        ({"max_turns": 2}, "turn_limit_exceeded"),
+        ({"max_tool_calls": 1}, "tool_budget_exceeded"),
+        ({"max_tokens": 1500}, "token_budget_exceeded"),
+        ({"max_cost_usd": 0.0015}, "cost_budget_exceeded"),
+    ],
+)
+async def test_a_run_that_ended_at_a_limit_ends_there_again(serve, tmp_path, limit, ending):
+    prices = '[models]\n"gpt-4.1" = { input = 1, output = 1 }'
+    (tmp_path / "pricing.toml").write_text(prices, encoding="utf-8")
+    agent = served(serve([call("glob", pattern="*")] * 5), **limit)
+    recorded = await run_copilot(agent, "Go.", harness=Harness(pricing_root=tmp_path))
+    result = await replay(recorded, agent, pricing_root=tmp_path)
+    assert (recorded.stop_reason, result.stop_reason, result.cost_usd) == (ending, ending, 0)
+    ((name, value),) = limit.items()
+    raised = await replay(recorded, replace(agent, **{name: value * 2}), pricing_root=tmp_path)
+    assert_drift(raised, f"{name}, at which the recording ended, changed")
+
+
+async def test_a_cost_limit_does_not_hold_a_replay_that_has_no_prices(serve):
+    agent = served(serve([say("Hello.")]))
+    assert_replayed(await replay(await record(agent), replace(agent, max_cost_usd=1e-9)))
+
+
+async def test_a_conversation_replays():
+    agent = scripted(shell("echo 1 > n; pwd"), say("One."), shell("cat n"))
+
+    async def talk(harness):
+        async with open_session(agent, harness=harness) as chat:
+            return [await chat.send("First."), await chat.send("Second.")]
+
+    results = await talk(replaying(*await talk(None)))
+    for result in results:
+        assert_replayed(result)
+    assert [result.final_response for result in results] == ["One.", "Done."]
+
+
+async def test_many_runs_are_matched_in_the_order_given():
+    agent = CopilotEval(provider=ScriptedModel(lambda request: say(request.prompt)))
+    cases = [(agent, f"Case {number}.") for number in range(5)]
+    results = await run_many(cases, 3, harness=replaying(*await run_many(cases)))
+    assert [(r.source, r.final_response) for r in results] == [("replay", p) for _, p in cases]

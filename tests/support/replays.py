@@ -1,0 +1,30 @@
+"""Short ways to replay a run, for the tests of replays."""
+
+from aitest_engine import Harness, Replay, run_copilot
+from aitest_evidence import TestReport, decode_entries, encode_entries
+
+
+def saved(*results):
+    """The results as they come back from a file."""
+    entries = [TestReport(name="case", outcome="passed", eval_result=each) for each in results]
+    return [entry.eval_result for entry in decode_entries(encode_entries(entries))]
+
+
+def replaying(*results, **settings):
+    return Harness(replay=Replay(saved(*results)), **settings)
+
+
+async def replay(recorded, agent, prompt="Go.", **settings):
+    return await run_copilot(agent, prompt, harness=replaying(recorded, **settings))
+
+
+def assert_replayed(result):
+    assert result.success, result.error
+    assert (result.source, result.cost_usd) == ("replay", 0)
+    assert result.evidence_complete, result.capture_errors
+
+
+def assert_drift(result, *words):
+    assert (result.stop_reason, result.source) == ("replay_drift", "replay"), result.error
+    for each in words:
+        assert each in result.error
