@@ -40,4 +40,4 @@ def _folders(
         if "path" in attached:
             yield f"attachment:{index}", attached["path"]
     if sys.prefix != sys.base_prefix:  # Otherwise it may be /usr, which is no place of the tests'.
-        yield "python", sys.prefix
+        yield "venv", sys.prefix
