@@ -18,7 +18,7 @@ REQUIREMENTS = {
     "ours": OUR_PACKAGES,
     "ours with workers": [*OUR_PACKAGES, "pytest-xdist"],
     "incumbent": ["pytest-skill-engineering==1.0.3", "github-copilot-sdk==1.0.28"],
-    "no plugin": ["pytest"],
+    "pytest alone": ["pytest"],
 }
 
 

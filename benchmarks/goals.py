@@ -47,15 +47,23 @@ def one_eval(bench):
             bench.helper("incumbent", "one_eval.py", "product", provider) as incumbent,
             bench.helper("ours", "one_eval.py", "sdk", provider) as sdk,
         ):
-            ours, incumbent, sdk = in_turn(60, ours, incumbent, sdk, warm_up=3)
+            ours, incumbent, sdk = in_turn(15, ours, incumbent, sdk)
     bench.goal("One eval", ours, sdk, "bare SDK", within=1.2)
     bench.goal("One eval", ours, incumbent, "incumbent", faster=2)
 
 
 def pytest_without_evals(bench):
     project = bench.project("ordinary", "def test_sum():\n    assert 1 + 1 == 2\n")
-    ours, plain = in_turn(30, *(bench.pytest(side, project) for side in ("ours", "no plugin")))
-    bench.goal("pytest on one ordinary test", ours, plain, "no plugin", within=1.15)
+    ours, off, alone = in_turn(
+        30,
+        bench.pytest("ours", project),
+        bench.pytest("ours", project, "-p", "no:skill_engineering"),
+        bench.pytest("pytest alone", project),
+    )
+    work = "pytest on one ordinary test"
+    bench.goal(work, ours, off, "our plugin switched off", within=1.15)
+    # pytest-asyncio, and anyio, which the SDK needs, are pytest plugins too.
+    bench.goal(work, ours, alone, "nothing but pytest installed", within=1.15)
 
 
 def pytest_with_one_eval(bench):

@@ -1,4 +1,4 @@
-"""Each interface at its usual size and at ten times that: nothing may grow faster than its input."""
+"""Each interface at its usual size and ten times that. Nothing may outgrow its input."""
 
 import json
 

@@ -11,7 +11,7 @@ from aitest_evidence import load_suite_report
 
 RUNS = 1000
 TESTS = f"""
-import gc, json, os, random, psutil, pytest
+import random, psutil, pytest
 from support.probe_server import probe
 from support.runs import scripted, shell
 from aitest_engine.testing import call
@@ -31,7 +31,8 @@ MIX = random.Random(7).choices(list(KINDS), [60, 15, 6, 8, 7, 4], k={RUNS})
 @pytest.mark.parametrize("kind", MIX)
 async def test_run(copilot_eval, record_property, kind):
     steps, fields, reason = KINDS[kind]
-    result = await copilot_eval(scripted(*steps, **{{"mcp_servers": {{"p": probe()}}, **fields}}), "Go.")
+    agent = scripted(*steps, **{{"mcp_servers": {{"p": probe()}}, **fields}})
+    result = await copilot_eval(agent, "Go.")
     me = psutil.Process()
     below = me.children(recursive=True)
     record_property("usage", {{
@@ -58,9 +59,8 @@ def report(bench):
         if (p.info["environ"] or {}).get("SOAK") == marker
     ]
     reasons = Counter(entry.eval_result.stop_reason for entry in entries)
-    print(
-        f"Soak: {len(entries):,} entries in {seconds:.0f} s, {json.dumps(reasons)}; {len(left)} processes left"
-    )
+    print(f"Soak: {len(entries):,} entries in {seconds:.0f} s; {len(left)} processes left")
+    print(f"  {json.dumps(reasons)}")
     usage = [dict(entry.properties)["usage"] for entry in entries]
     growth = {}
     for name in usage[0]:
@@ -68,10 +68,8 @@ def report(bench):
             statistics.median(u[name] for u in part) for part in (usage[100:200], usage[-100:])
         )
         growth[name] = late - early
-        unit, size = ("MB", 1e6) if "memory" in name else ("", 1)
-        print(
-            f"  {name}: {early / size:.0f} in runs 101 to 200, {late / size:.0f} in the last 100 {unit}"
-        )
+        unit, size = (" MB", 1e6) if "memory" in name else ("", 1)
+        print(f"  {name}: {early / size:.0f}{unit} in runs 101-200, then {late / size:.0f}{unit}")
     # pytest holds each entry until the file is written, so memory may grow by the evidence itself.
     flat = growth["descriptors"] <= 2 and growth["memory"] <= evidence.stat().st_size
     print(f"  the evidence is {evidence.stat().st_size / 1e6:.0f} MB")

@@ -1,4 +1,4 @@
-"""Times one eval with one tool call for each line of input. The same code runs on both products."""
+"""Times an eval with one tool call, for each line of input. Both products run the same code."""
 
 import asyncio
 import json
@@ -10,6 +10,7 @@ from copilot import CopilotClient, define_tool
 from copilot.session import PermissionHandler
 
 SIDE, PROVIDER = sys.argv[1], json.loads(sys.argv[2])
+IN_A_ROW = 10  # So that a side pays for the work that it leaves to the background.
 calls = []
 
 
@@ -43,12 +44,14 @@ async def main():
     client = CopilotClient() if SIDE == "sdk" else None
     run = through_the_sdk if client else through_the_product
     while await asyncio.to_thread(sys.stdin.readline):
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as parent:
+            folders = [tempfile.mkdtemp(dir=parent) for _ in range(IN_A_ROW)]
             began = time.perf_counter()
-            await run(folder, client)
-            elapsed = time.perf_counter() - began
-        calls.pop()
-        await asyncio.sleep(0.02)  # What a side leaves running must not slow the next one.
+            for folder in folders:
+                await run(folder, client)
+                calls.pop()
+            elapsed = (time.perf_counter() - began) / IN_A_ROW
+        await asyncio.sleep(0.05)  # What a side leaves running must not slow the next side.
         print(elapsed, flush=True)
     if client:
         await client.stop()

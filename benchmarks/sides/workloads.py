@@ -98,7 +98,8 @@ from support.runs import scripted
 
 @pytest.mark.parametrize("case", range({size}))
 async def test_case(copilot_eval, case):
-    assert (await copilot_eval(scripted(secrets=["hunter2-secret"]), "Use hunter2-secret.")).redactions
+    result = await copilot_eval(scripted(secrets=["hunter2-secret"]), "Use hunter2-secret.")
+    assert result.redactions
 """
 
 

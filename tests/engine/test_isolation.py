@@ -67,7 +67,7 @@ async def test_nothing_passes_from_one_run_to_the_next(tmp_path, monkeypatch):
     )
     write(tmp_path / "AGENTS.md", "Second rule")
     result = await play(
-        shell("echo $LEFT$GIVEN$FROM_PARENT; ls $TMPDIR/left"), working_directory=tmp_path
+        shell("echo $LEFT$GIVEN$FROM_PARENT; ls $TMPDIR/left 2>&1"), working_directory=tmp_path
     )
     assert result.all_tool_calls[0].result.startswith("\nls: ")
     assert "Second rule" in result.effective_system_prompt

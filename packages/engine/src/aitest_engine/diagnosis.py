@@ -10,13 +10,17 @@ from dataclasses import dataclass, field
 
 from aitest_engine.config import CopilotEval
 from aitest_engine.errors import RunStopped
-from aitest_engine.guards.environment import TOKEN_VARIABLES
 from aitest_engine.harness import Harness
 from aitest_engine.runtime.locate import locate_runtime
 from aitest_engine.runtime.pool import runtime_version
 from aitest_engine.session.lifecycle import Session
 from aitest_engine.session.link import Link
-from aitest_engine.session.login import check_login, unexpected
+from aitest_engine.session.login import (
+    CHECK_THE_NETWORK,
+    check_login,
+    refuse_if_offline,
+    unexpected,
+)
 from aitest_engine.session.preflight import sandbox_problem
 from aitest_engine.session.prompt import checked_prompt
 from aitest_engine.session.run import Run
@@ -25,7 +29,6 @@ from aitest_engine.threads import submit
 
 _ANSWER_TIMEOUT_S = 45
 _CLOSE_PATIENCE_S = 2
-_CHECK_NETWORK = "Check the network, and HTTPS_PROXY if you need a proxy."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,17 +69,12 @@ def examine_runtime() -> RuntimeState:
 
 def examine_login() -> LoginState:
     """Log in just as a run on hosted Copilot does, and list the models."""
-    # The runtime would ask GitHub about a token even so.
-    if os.environ.get("COPILOT_OFFLINE", "").lower() in ("true", "1"):
-        return LoginState(problem="COPILOT_OFFLINE is set. Unset it to use hosted Copilot.")
     state = LoginState()
 
     async def examine() -> None:
+        refuse_if_offline(os.environ)  # First, since no token is then at fault.
         async with _unused_session(CopilotEval()) as link:
-            variables = link.setup.environment.parent
-            state.variable = next(
-                (name for name in TOKEN_VARIABLES if variables.get(name, "").strip()), None
-            )
+            state.variable = link.setup.environment.token_variable
             await link.open()
             await check_login(link)
             state.user = (await link.rpc("gitHubAuth.getStatus")).get("login")
@@ -85,8 +83,7 @@ def examine_login() -> LoginState:
     try:
         submit(examine()).result()
     except RunStopped as stopped:
-        unreachable = "network fetch failed" in stopped.message
-        state.problem = f"{stopped.message}. {_CHECK_NETWORK}" if unreachable else stopped.message
+        state.problem = stopped.message
     return state
 
 
@@ -99,7 +96,7 @@ async def _unused_session(agent: CopilotEval) -> AsyncIterator[Link]:
         async with asyncio.timeout(_ANSWER_TIMEOUT_S):
             yield link
     except TimeoutError:
-        message = f"No answer came in {_ANSWER_TIMEOUT_S} s. {_CHECK_NETWORK}"
+        message = f"No answer came in {_ANSWER_TIMEOUT_S} s. {CHECK_THE_NETWORK}"
         raise RunStopped("startup_error", message) from None
     except Exception as error:
         stopped = error if isinstance(error, RunStopped) else unexpected(error, started=False)

@@ -29,8 +29,15 @@ def engine_loop() -> asyncio.AbstractEventLoop:
         if (loop := _loops.get(os.getpid())) is None:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
             loop.set_default_executor(concurrent.futures.ThreadPoolExecutor(_WORKER_THREADS))
+            loop.set_exception_handler(_report)
             threading.Thread(target=loop.run_forever, name="aitest-engine", daemon=True).start()
         return loop
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # The SDK sets the answer of a call that we have meanwhile given up on.
+    if not isinstance(context.get("exception"), asyncio.InvalidStateError):
+        loop.default_exception_handler(context)
 
 
 def has_engine_loop() -> bool:

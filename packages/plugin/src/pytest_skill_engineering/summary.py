@@ -74,7 +74,9 @@ def _totals(report: SuiteReport) -> Iterator[str]:
     yield "tokens: " + _sum(f"{sum(filter(None, tokens)):,}", tokens.count(None), len(tokens))
     costs = [result.cost_usd for result in results]
     cost = _sum(_dollars(math.fsum(filter(None, costs))), costs.count(None), len(costs))
-    if report.models_without_pricing:
+    if all(result.source == "scripted" and result.total_tokens == 0 for result in results):
+        cost = "none, since no model was asked"
+    elif report.models_without_pricing:
         cost += f"; no price in pricing.toml for {', '.join(report.models_without_pricing)}"
     yield f"cost: {cost}"
 

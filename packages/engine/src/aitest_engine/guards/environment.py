@@ -49,9 +49,13 @@ class Environment:
         """For the agent's shell and CLI tools."""
 
     @property
+    def token_variable(self) -> str | None:
+        """The variable with the login token, in the order in which Copilot looks for one."""
+        return next((name for name in TOKEN_VARIABLES if self.parent.get(name, "").strip()), None)
+
+    @property
     def token(self) -> str | None:
-        """The login token, in the order in which Copilot looks for one."""
-        return next(filter(None, (self.parent.get(n, "").strip() for n in TOKEN_VARIABLES)), None)
+        return self.parent[name].strip() if (name := self.token_variable) else None
 
     def of_runtime(self, *, with_secrets: bool) -> dict[str, str]:
         """A shell starts with these, and keeps them in /proc, so secrets are best left out."""
