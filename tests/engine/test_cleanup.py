@@ -87,6 +87,7 @@ SCRIPT = """
 import asyncio, sys
 from support.runs import play, shell
 asyncio.run(play(shell("echo $PPID $$ $PWD > {0}; " + sys.argv[1]), writable_paths=["{0}"]))
+asyncio.run(play())  # The process exits while this one is still being tidied away.
 """
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
+import contextlib
 import os
 import shutil
 import stat
@@ -19,13 +21,21 @@ if TYPE_CHECKING:
 
 
 @cache
-def _process_folder(_process_id: int) -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="aitest-", ignore_cleanup_errors=True)
+def _process_folder(_process_id: int) -> Path:
+    return Path(tempfile.mkdtemp(prefix="aitest-"))
+
+
+# Registered at import, so that it runs after the runtimes, which write there, have been ended.
+@atexit.register
+def _remove_process_folder() -> None:
+    if _process_folder.cache_info().currsize:
+        with contextlib.suppress(OSError):
+            remove_tree(_process_folder(os.getpid()))
 
 
 def new_folder(prefix: str, parent: Path | None = None) -> Path:
     """A new private folder in `parent`, or in one that is removed when the process exits."""
-    parent = parent or Path(_process_folder(os.getpid()).name)
+    parent = parent or _process_folder(os.getpid())
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     return Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
 

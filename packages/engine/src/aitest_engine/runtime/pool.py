@@ -127,9 +127,9 @@ class Runtime:
         for idle in [runtime for runtime in _warm.values() if not runtime.sessions][:-_MOST_IDLE]:
             idle.retire()
         for ended in [r for r in _running if not r.sessions and _warm.get(r.settings) is not r]:
-            _running.remove(ended)
             ended.booting.cancel()
             await asyncio.to_thread(ended.kill)
+            _running.discard(ended)
 
     def kill(self) -> None:
         """End the process and all below it. It has nothing to save, and may be frozen."""

@@ -23,6 +23,8 @@ from aitest_engine.wire.origin import Responder
 from aitest_engine.workspace import new_folder, prepare_workspace, remove_tree
 from aitest_evidence import Source
 
+_tidying: set[asyncio.Task[RunStopped | None]] = set()
+
 
 class Session:
     """Nothing is started until the first message needs it."""
@@ -128,15 +130,30 @@ class Session:
 
     async def _free(self, patience_s: float, *, gently: bool) -> RunStopped | None:
         link, scratch, self.link, self._scratch = self.link, self._scratch, None, None
-        left = await link.close(patience_s, gently=gently) if link else []
-        problems = [f"{process} would not end" for process in left]
-        if scratch:
-            try:
-                await asyncio.to_thread(remove_tree, scratch)
-            except OSError as error:
-                problems.append(f"{scratch} could not be removed: {error}")
-        return (
-            RunStopped("cleanup_error", f"Cleanup failed: {'; '.join(problems)}.")
-            if problems
-            else None
-        )
+        freeing = _release(link, scratch, patience_s, gently=gently)
+        if link is None or not gently or link.has_processes or self.agent.hooks:
+            return await freeing
+        # Only the runtime's own files are left, so the next run need not wait for their removal.
+        _tidying.add(task := asyncio.create_task(freeing))
+        task.add_done_callback(_tidied)
+        return None
+
+
+async def _release(
+    link: Link | None, scratch: Path | None, patience_s: float, *, gently: bool
+) -> RunStopped | None:
+    left = await link.close(patience_s, gently=gently) if link else []
+    problems = [f"{process} would not end" for process in left]
+    if scratch:
+        try:
+            await asyncio.to_thread(remove_tree, scratch)
+        except OSError as error:
+            problems.append(f"{scratch} could not be removed: {error}")
+    if problems:
+        return RunStopped("cleanup_error", f"Cleanup failed: {'; '.join(problems)}.")
+    return None
+
+
+def _tidied(task: asyncio.Task[RunStopped | None]) -> None:
+    _tidying.discard(task)
+    task.exception()  # It fails if the process is exiting, which removes all that is left.

@@ -56,7 +56,7 @@ class Link:
         self._markers = {session_id}  # A subagent's processes carry a session id of its own.
         self._opened: dict[str, asyncio.Task[Any]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._ran_local_tool = False
+        self._ran_cli_tool = False
 
     def begin(self, run: Run) -> None:
         """Route to the next message, which also gets what has arrived since the last one ended."""
@@ -121,7 +121,7 @@ class Link:
 
     async def on_tool_call(self, tool: LocalTool, invocation: Any) -> ToolOutput:
         run, setup = self.run, self.setup
-        self._ran_local_tool |= tool.starts_processes
+        self._ran_cli_tool |= tool.starts_processes
         context = ToolContext(
             caller=run.caller,
             workspace=setup.workspace,
@@ -205,13 +205,18 @@ class Link:
         finally:
             self.gate.released.set()
 
+    @property
+    def has_processes(self) -> bool:
+        """Whether anything of this session can have started a process."""
+        used_shell = not self.gate.used_tools.isdisjoint(SHELL_TOOLS)
+        return self.setup.starts_processes or self._ran_cli_tool or used_shell
+
     async def close(self, patience_s: float, *, gently: bool) -> list[str]:
         """End the session and all its processes. Returns what could not be ended."""
         for task in self._tasks:
             task.cancel()
         self.gate.end()
-        has_processes = self.setup.starts_processes or self._ran_local_tool
-        has_processes |= not self.gate.used_tools.isdisjoint(SHELL_TOOLS)
+        has_processes = self.has_processes
         if has_processes and not gently:  # The runtime would wait for a server that hangs.
             await asyncio.to_thread(end_processes, self._markers)
         try:

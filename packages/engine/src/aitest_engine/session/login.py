@@ -23,7 +23,7 @@ CHECK_THE_NETWORK = "Check the network, and HTTPS_PROXY if you need a proxy."
 def refuse_if_offline(environment: Mapping[str, str]) -> None:
     """The runtime would go on to ask GitHub about a token."""
     if environment.get("COPILOT_OFFLINE", "").lower() in ("true", "1"):
-        message = "Not logged in, since COPILOT_OFFLINE is set. Unset it to use hosted Copilot."
+        message = "COPILOT_OFFLINE is set, so there is no login. Unset it to use hosted Copilot."
         raise RunStopped("startup_error", f"{message} {HOW_TO_LOG_IN}")
 
 

@@ -40,6 +40,7 @@ class Message:
         self._session, self._run = session, run
         self._snapshot: Snapshot | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._began = time.perf_counter()
         self._facts = Facts(
             run_id=uuid.uuid4().hex,
             source=session.source,
@@ -52,7 +53,6 @@ class Message:
     async def result(self, *, last: bool) -> EvalResult:
         """With `last`, the session is ended first, so that the result tells of its cleanup too."""
         session, run = self._session, self._run
-        began = time.perf_counter()
         await self._until_halted()
         if link := session.link:
             await link.abort(self._patience_s())
@@ -67,7 +67,7 @@ class Message:
         if self._snapshot:
             self._facts.file_changes = await asyncio.to_thread(self._snapshot.changes)
             run.events += (ev.Event(ev.Gap(gap)) for gap in self._snapshot.gaps)
-        self._facts.duration_ms = (time.perf_counter() - began) * 1000
+        self._facts.duration_ms = (time.perf_counter() - self._began) * 1000
         result = self._folded()
         if failure:
             add_cleanup_failure(result, session.redactor.text(failure.message))
@@ -101,6 +101,7 @@ class Message:
         limits = session.player.limits if session.player else session.agent
         run.budget = Budget(limits, self._facts.prices)
         link = await session.prepare(run)
+        self._began = time.perf_counter()  # Or the first run would seem slower than the rest.
         self._timer = asyncio.get_running_loop().call_later(session.agent.timeout_s, self._time_out)
         await session.start(link)
         await asyncio.to_thread(self._record_inputs, link)
