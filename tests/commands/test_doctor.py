@@ -1,5 +1,6 @@
 """Every login here is to a stand-in on loopback."""
 
+import asyncio
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from aitest_engine import CopilotEval, run_copilot
 from aitest_engine.testing import say
 from pytest_skill_engineering.commands.main import main
 from support.hosted import MODELS, TOKEN, HostedCopilot
+from support.runs import play
 
 CONFIGURED = "[pytest]\nasyncio_default_fixture_loop_scope = function\n"
 PRICES = '[models]\n"gpt-5.6-luna" = { input = 1, output = 2 }\n'
@@ -79,7 +81,7 @@ def test_the_installed_command_on_a_sound_project(project, monkeypatch):
     assert "claude-haiku-4.5" in found["prices"]
     assert "gpt-5.6-luna" not in found["prices"]
     assert found["pytest"] == f"ok {folder / 'pytest.ini'}"
-    assert found["sandbox"].startswith("ok") or not os.environ.get("CI")
+    assert found["sandbox"].startswith("ok") is asyncio.run(play(sandbox=True)).success
     assert TOKEN not in finished.stdout
     assert {path.name for path in folder.iterdir()} == {".git", "pytest.ini", "pricing.toml"}
 

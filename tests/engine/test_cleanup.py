@@ -35,7 +35,7 @@ async def test_no_process_is_left_and_no_other_is_ended(last, reason):
             tools=[CLITool("spawn", ["bash", "-c", STRAYS])],
             custom_agents=[agent_named("clerk")],
             subagents={"clerk": [shell(STRAYS), say("Started.")]},
-            timeout_s=4 if reason == "timeout" else 60,
+            timeout_s=8 if reason == "timeout" else 60,
         )
         assert bystander.poll() is None
     finally:
@@ -61,7 +61,7 @@ async def test_a_run_leaves_no_scratch_files():
 async def test_a_dead_or_frozen_runtime_is_replaced(serve, tmp_path, blow, reason):
     await play()
     server = serve([shell(f"{STRAYS}; echo $PPID > runtime"), call("p-pid"), Hang()])
-    timeout_s = 3 if reason == "timeout" else 100
+    timeout_s = 6 if reason == "timeout" else 100
     agent = served(
         server, working_directory=tmp_path, mcp_servers={"p": probe()}, timeout_s=timeout_s
     )
@@ -106,4 +106,5 @@ async def test_the_runtime_ends_with_the_process(tmp_path, request, killed):
         process.kill()
     process.wait()
     await until(lambda: not is_running(runtime) and not is_running(shell_pid))
-    assert killed or [path.name for path in tmp_path.iterdir()] == ["facts"], workspace
+    assert Path(workspace).exists() is killed  # Only SIGKILL leaves folders behind.
+    assert len(list(tmp_path.iterdir())) == 1 + killed

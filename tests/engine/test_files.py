@@ -1,4 +1,6 @@
 import hashlib
+import os
+from pathlib import Path
 
 from aitest_engine.capture.files import Snapshot
 from support.runs import assert_whole, play, shell
@@ -35,11 +37,30 @@ async def test_created_changed_and_deleted_files(tmp_path):
 def test_in_a_large_tree_only_what_changed_is_read(tmp_path, monkeypatch):
     for number in range(600):
         (tmp_path / str(number)).write_text("a")
-    read, file_digest = [], hashlib.file_digest
+    read, path_open = [], Path.open
     monkeypatch.setattr(
-        hashlib, "file_digest", lambda f, n: read.append(f.name) or file_digest(f, n)
+        Path, "open", lambda p, *a, **k: read.append(p.name) or path_open(p, *a, **k)
     )
     snapshot = Snapshot(tmp_path)
     (tmp_path / "7").write_text("bb")
     assert [change.path for change in snapshot.changes()] == ["7"]
-    assert read == [str(tmp_path / "7")]
+    assert set(read) == {"7"}
+
+
+def test_a_new_mode_is_a_change_and_a_shared_directory_is_named(tmp_path):
+    (tmp_path / "run.sh").write_text("true")
+    first, second = Snapshot(tmp_path), Snapshot(tmp_path)
+    assert (first.changes(), first.gaps) == ([], [])
+    (tmp_path / "run.sh").chmod(0o755)
+    assert [(change.path, change.change) for change in second.changes()] == [("run.sh", "changed")]
+    assert "Another run" in second.gaps[0]
+
+
+def test_a_huge_file_does_not_hold_the_result_up(tmp_path):
+    snapshot = Snapshot(tmp_path)
+    (tmp_path / "huge").touch()
+    os.truncate(tmp_path / "huge", 2**40)
+    (change,) = snapshot.changes(patience_s=1)
+    (tmp_path / "huge").unlink()
+    assert (change.size, change.sha256) == (2**40, None)
+    assert "out of time" in snapshot.gaps[0]

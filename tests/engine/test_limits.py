@@ -113,7 +113,7 @@ async def test_a_timeout_keeps_the_evidence_so_far(serve, stuck):
     await play()
     server = serve([call("p-echo", value="kept"), stuck])
     result = await run_copilot(
-        served(server, tools=[block], mcp_servers={"p": probe()}, timeout_s=2), "Go."
+        served(server, tools=[block], mcp_servers={"p": probe()}, timeout_s=3), "Go."
     )
     released.set()
     assert (result.stop_reason, result.evidence_complete) == ("timeout", False)

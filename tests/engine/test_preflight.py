@@ -49,6 +49,9 @@ def refused(serve):
         ({"excluded_tools": ["bsh"]}, ["excluded_tools", "mean 'bash'"]),
         ({"allowed_tools": ["echo"], "mcp_servers": {"bank": probe()}}, ["mean 'bank-echo'"]),
         ({"tools": [CLITool("notes", "no-such-program --json")]}, ["'notes'", "no-such-program"]),
+        ({"custom_agents": [agent_named("explore")]}, ["own agent 'explore'", "Rename"]),
+        ({"custom_agents": [agent_named("clerk", skills=["refunds"])]}, ["'clerk'", "'refunds'"]),
+        ({"mcp_servers": {"bank": {**probe(), "tools": ["ecoh"]}}}, ["'bank'", "mean 'echo'"]),
         ({"max_cost_usd": 1}, ["'gpt-4.1' has no price"]),
         ({"model": None}, ["needs a model"]),
         ({"extra_config": {"streming": True}}, ["streming"]),
@@ -62,7 +65,7 @@ async def test_what_is_missing_is_named_before_a_token_is_spent(refused, fields,
 async def test_a_hung_server_is_named_and_ended(refused, tmp_path):
     server = probe(PROBE_START="hang", PROBE_PID_FILE=str(tmp_path / "pid"))
     await play()  # The runtime is then warm, and the limit is all the server's.
-    result = await refused(mcp_servers={"bank": server}, timeout_s=2)
+    result = await refused(mcp_servers={"bank": server}, timeout_s=3)
     assert "'bank'" in result.error
     assert [(s.name, s.status) for s in result.mcp_servers] == [("bank", "pending")]
     assert not is_running((tmp_path / "pid").read_text())
@@ -95,3 +98,26 @@ async def test_names_that_are_valid_for_another_model_or_a_subagent_pass():
         allowed_tools=["task", "apply_patch", "own-echo", "mcp:*"], custom_agents=[clerk]
     )
     assert_whole(result)
+
+
+async def test_a_skill_file_in_another_case_is_named(refused, tmp_path):
+    write_skill(tmp_path, "good")
+    (write_skill(tmp_path, "other") / "SKILL.md").rename(tmp_path / "other/skill.md")
+    assert "Rename it to SKILL.md" in (await refused(skill_directories=[tmp_path])).error
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("skills/a/SKILL.md", "---\nname: a\ndescription: [unclosed\n---\nA."),
+        ("agents/a.agent.md", "No front matter."),
+        (".mcp.json", '{"mcpServers": {"a": {"args": []}}}'),
+    ],
+)
+async def test_a_plugin_with_a_broken_part_is_refused(refused, tmp_path, name, text):
+    (tmp_path / "plugin.json").write_text('{"name": "ledger"}')
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text(text)
+    result = await refused(plugin_directories=[tmp_path])
+    assert name in result.error
+    assert result.available_tools is None

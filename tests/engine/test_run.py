@@ -17,7 +17,7 @@ from aitest_engine.testing import ScriptedModel, call, say
 from aitest_evidence import TestReport, build_suite_report, generate_json, load_suite_report
 from support.model_server import WIRES, Hang, HttpError
 from support.probe_server import probe
-from support.runs import assert_whole, play, scripted, served, shell, until
+from support.runs import assert_whole, play, savable, scripted, served, shell, until
 
 
 async def test_a_scripted_model_really_writes_the_file(tmp_path):
@@ -207,3 +207,50 @@ async def test_interrupting_needs_no_running_loop(serve):
 async def test_a_mistake_in_the_call_raises(arguments, error):
     with pytest.raises(error):
         await run_copilot(**{"agent": scripted(), "prompt": "Go.", **arguments})
+
+
+async def test_an_interruption_also_ends_the_cases_that_wait(serve):
+    server = serve([Hang()])
+    running = asyncio.create_task(run_many([(served(server), "Go.")] * 3, concurrency=1))
+    await until(server.hanging.is_set)
+    interrupt_runs()
+    assert [result.stop_reason for result in await running] == ["interrupted"] * 3
+    assert len(server.requests) == 1
+
+
+async def test_a_watcher_that_raises_loses_no_result():
+    seen = []
+
+    async def on_progress(index, _result):
+        seen.append(index)
+        raise KeyError(index)
+
+    harness = Harness(on_result=lambda _: 1 / 0)
+    results = await run_many([(scripted(), "Go.")] * 2, 1, on_progress=on_progress, harness=harness)
+    assert ([result.success for result in results], seen) == ([True, True], [0, 1])
+
+
+async def test_a_fault_in_capture_keeps_the_cost_and_says_so(serve, monkeypatch):
+    monkeypatch.setattr("aitest_engine.capture.transcript.build_call", lambda _: 1 / 0)
+    result = savable(await run_copilot(served(serve([shell("true"), say("Done.")])), "Go."))
+    assert (result.success, result.evidence_complete, result.total_tokens) == (True, False, 2200)
+    assert any("ZeroDivisionError" in error for error in result.capture_errors)
+
+
+async def test_what_a_hook_tells_the_model_is_in_the_turns(serve):
+    server = serve([say("Yes.")])
+    hooks = {"on_user_prompt_submitted": lambda *_: {"modifiedPrompt": "Something else."}}
+    result = await run_copilot(served(server, hooks=hooks), "Go.")
+    assert_whole(result)
+    assert server.requests[0].prompt.startswith("Something else.")
+    assert [turn.role for turn in result.turns] == ["user", "hook", "assistant"]
+    assert result.turns[1].content == "[userPromptSubmitted modifiedPrompt] Something else."
+
+
+async def test_the_copy_of_a_read_only_template_can_be_changed(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/a").touch(0o444)
+    for folder in (tmp_path / "sub", tmp_path):
+        folder.chmod(0o555)
+    result = await play(shell("stat -c %A sub sub/a"), workspace_template=tmp_path)
+    assert [line[2] for line in result.all_tool_calls[0].result.split()] == ["w", "w"]

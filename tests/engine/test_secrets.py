@@ -96,7 +96,11 @@ async def test_a_secret_that_is_one_of_our_words_leaves_the_result_valid():
         ("args", "Authorization: Bearer abcdef123", ["abcdef123"]),
         ("STORAGE", "Account=a;AccountKey=abcdef123==;Suffix=core", ["abcdef123=="]),
         ("ANYTHING", "ghp_" + "a1" * 18, ["ghp_" + "a1" * 18]),
+        ("MAPS_KEY", "a1b2c3d4e5", ["a1b2c3d4e5"]),
         ("API_TOKEN", "1", []),
+        ("SONAR_PROJECT_KEY", "inventory-2", []),
+        ("REPORT_KEY", "inventory", []),
+        ("KEYCLOAK_AUTH_URL", "https://login.example.com:8443/auth", []),
         ("USE_AUTH", "true", []),
         ("SECRET_STAGE", "production", []),
         ("AUTH_TYPE", "kerberos", []),
@@ -123,6 +127,7 @@ def test_what_programs_need_is_not_hidden(name):
         (f"a {TOKEN}{TOKEN} b", "a [REDACTED:bank.token][REDACTED:bank.token] b"),
         (f"'{TOKEN[:14]}...{TOKEN[-13:]}'", "'[REDACTED:bank.token]...[REDACTED:bank.token]'"),
         ('{"k": "two\\nlines \\"q\\""}', '{"k": "[REDACTED:secrets.0]"}'),
+        (f"{TOKEN[:20]} but made-up-things", "[REDACTED:bank.token] but made-up-things"),
         ("?k=two%0Alines%20%22q%22", "?k=[REDACTED:secrets.0]"),
         ("[REDACTED:bank.token] token", "[REDACTED:bank.token] [REDACTED:secrets.1]"),
     ],
@@ -137,3 +142,12 @@ def test_the_forms_in_which_a_secret_is_found(text, redacted):
     }
     redactor.learn(CopilotEval(mcp_servers=servers, secrets=['two\nlines "q"', "token"]))
     assert redactor.text(text + " ordinary-name") == redacted + " ordinary-name"
+
+
+def test_the_ends_of_a_shortened_secret_are_redacted_and_other_dots_are_left():
+    redactor = Redactor()
+    redactor.learn(CopilotEval(secrets=["correct horse battery staple"]))
+    mask = redactor.text("correct horse battery staple")
+    assert redactor.text("'correct ho...ery staple'") == f"'{mask}...{mask}'"
+    ordinary = "the correct answer... a staple"
+    assert redactor.text(ordinary) == ordinary

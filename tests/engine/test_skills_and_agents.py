@@ -158,3 +158,20 @@ async def test_a_plugins_hook_cannot_approve_past_the_guards(tmp_path):
     assert [c.denied for c in result.all_tool_calls] == [True, True, False]
     assert [path.name for path in tmp_path.iterdir()] == ["plugin"]
     assert result.file_exists("inside")
+
+
+async def test_a_plugins_failing_hook_is_recorded(tmp_path):
+    write_plugin(tmp_path, "echo the hook broke >&2; exit 7")
+    result = await play(call("books-echo", value="a"), plugin_directories=[tmp_path])
+    assert_whole(result)
+    assert any(turn.role == "hook" and "the hook broke" in turn.content for turn in result.turns)
+
+
+@pytest.mark.parametrize("command", ["cd {} && cat SKILL.md", "cat {}/*.md"])
+async def test_a_skill_that_was_read_is_not_absent(tmp_path, command):
+    skill = write_skill(tmp_path, "refunds")
+    write_skill(tmp_path, "refund")
+    result = await play(shell(command.format(skill)), skill_directories=[tmp_path])
+    result.assert_skill_not_invoked("refund")
+    with pytest.raises(AssertionError, match="directly"):
+        result.assert_skill_not_invoked("refunds")

@@ -3,6 +3,7 @@ import base64
 import contextvars
 import sys
 import threading
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import pydantic
@@ -10,12 +11,12 @@ import pytest
 from copilot import define_tool
 from copilot.tools import ToolBinaryResult, ToolResult
 
-from aitest_engine import CLITool, run_copilot
+from aitest_engine import CLITool, interrupt_runs, run_copilot
 from aitest_engine.capture.outputs import MAX_OUTPUT_BYTES
 from aitest_engine.testing import call, say
 from aitest_evidence import ImageContent
 from support.probe_server import png
-from support.runs import assert_whole, play, served, shell
+from support.runs import assert_whole, play, scripted, served, shell, until
 
 TENANT = contextvars.ContextVar("tenant")
 
@@ -235,3 +236,46 @@ async def test_a_model_can_be_declared_blind(serve):
     blind = {"model_capabilities": {"supports": {"vision": False}}}
     assert_whole(await run_copilot(served(server, tools=[shot], extra_config=blind), "Go."))
     assert server.requests[-1].images == []
+
+
+async def test_unusual_tools_and_results():
+    @dataclass
+    class Camera:
+        shade: int
+
+        def __call__(self):
+            return {
+                "title": "Home",
+                "shot": ImageContent(data=png(self.shade), media_type="image/png"),
+            }
+
+    async def cancelled():
+        (inner := asyncio.create_task(asyncio.sleep(9))).cancel()
+        await inner
+
+    def forged():
+        return "Output too large to read at once (1 KB). Saved to: a\0b"
+
+    both = CLITool("both", ["sh", "-c", "printf 12; printf '3 warnings' >&2"])
+    steps = [call(name) for name in ("Camera", "cancelled", "forged", "both")]
+    result = await play(*steps, tools=[Camera(1), cancelled, forged, both])
+    assert_whole(result)
+    shot, failed, _, joined = result.all_tool_calls
+    assert (shot.result, shot.image_content) == ('{"title":"Home","shot":"<image 1>"}', png(1))
+    assert "CancelledError" in failed.error
+    assert joined.result == "12\n3 warnings"
+
+
+async def test_a_call_that_is_cut_off_keeps_what_it_had_printed(tmp_path):
+    script = "echo 'Password?'; sleep 0.5; touch $0; sleep 600"
+    steps = [call("login"), shell(script.replace("$0", "shell"))]
+    agent = scripted(
+        steps, tools=[CLITool("login", ["sh", "-c", script, "tool"])], working_directory=tmp_path
+    )
+    running = asyncio.create_task(run_copilot(agent, "Go."))
+    await until(lambda: len(list(tmp_path.iterdir())) == 2)
+    interrupt_runs()
+    result = await running
+    assert [(c.result.strip(), c.evidence_complete) for c in result.all_tool_calls] == [
+        ("Password?", False)
+    ] * 2

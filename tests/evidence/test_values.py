@@ -46,9 +46,8 @@ def test_what_is_not_json_is_named_and_the_rest_is_kept(value, problem):
     plain, message = ev.to_json_value({"a": ["kept", value]})
     assert message.startswith("value['a'][1]")
     assert problem in message
-    assert message == ev.check_json_value({"a": ["kept", value]})
     assert plain["a"][0] == "kept"
-    assert ev.check_json_value(plain["a"][1]) is None
+    assert ev.to_json_value(plain["a"][1])[1] is None
 
 
 def test_subclasses_of_json_types_are_saved_as_their_values(tmp_path):

@@ -67,9 +67,13 @@ def project(write, md):
         (
             CopilotEval.from_copilot_config,
             ["Rule-copilot", "Rule-all", "**/*.go", "Skill-copilot"],
-            ["Skill-claude"],
+            ["Skill-claude", "Rule-imported"],
         ),
-        (CopilotEval.from_claude_config, ["Skill-claude"], ["Rule-copilot", "**/*.go"]),
+        (
+            CopilotEval.from_claude_config,
+            ["Skill-claude", "Rule-imported"],
+            ["Rule-copilot", "**/*.go"],
+        ),
     ],
     ids=["copilot", "claude"],
 )
@@ -82,7 +86,7 @@ async def test_a_project_gives_each_part_once(project, construct, once, never):
     assert "Do it well." in requests[0].system_prompt
     assert not Path(result.working_directory).is_relative_to(project)
     seen = result.effective_system_prompt + "".join(t.description for t in result.available_tools)
-    once = [*once, "Rule-shared", "Rule-claude", "Rule-imported", "Rule-always", "**/*.sql"]
+    once = [*once, "Rule-shared", "Rule-claude", "Rule-always", "**/*.sql"]
     once.append("Skill-command")
     never = [*never, "Rule-go", "Rule-sql", "Rule-unused", "Rule-private", "Rule-dependency"]
     counts = {text: seen.count(text) for text in once + never}
@@ -153,3 +157,12 @@ async def test_a_variable_is_needed_only_when_the_server_starts(write, monkeypat
 
     monkeypatch.setenv("INPUT_ZONE", "eu")
     assert outputs(await run_copilot(agent, "Go.")) == ["eu"]
+
+
+@pytest.mark.parametrize("field", ["working_directory", "workspace_template"])
+async def test_a_project_that_is_its_own_workspace_gives_its_instructions_once(tmp_path, field):
+    (tmp_path / "AGENTS.md").write_text("Rule-once")
+    agent = CopilotEval.from_copilot_config(
+        tmp_path, provider=ScriptedModel([say("Yes.")]), **{field: tmp_path}
+    )
+    assert (await run_copilot(agent, "Go.")).effective_system_prompt.count("Rule-once") == 1

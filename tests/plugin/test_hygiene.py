@@ -1,15 +1,4 @@
-from aitest_engine import CopilotEval, Redactor
-from pytest_skill_engineering.hygiene import redact_failure_text
 from support.pytest_project import Project
-
-
-def test_the_ends_of_a_shortened_secret_are_redacted_and_other_dots_are_left():
-    redactor = Redactor()
-    redactor.learn(CopilotEval(secrets=["correct horse battery staple"]))
-    mask = redactor.text("correct horse battery staple")
-    assert redact_failure_text("'correct ho...ery staple'", redactor) == f"'{mask}...{mask}'"
-    ordinary = "the correct answer... a staple"
-    assert redact_failure_text(ordinary, redactor) == ordinary
 
 
 def test_a_coloured_terminal_changes_neither_the_evidence_nor_the_trace(tmp_path):

@@ -25,12 +25,12 @@ from aitest_engine.loaders import (
     load_skill_evals,
     load_system_prompts,
 )
-from aitest_engine.replay.recording import Recording, Replay
+from aitest_engine.replay.recording import Cue, CueSource, Recording, Replay
 from aitest_engine.run import Chat, interrupt_runs, open_session, run_copilot, run_many
 from aitest_engine.runtime.locate import prepare_runtime
 from aitest_engine.runtime.pool import runtime_version
 from aitest_engine.session.prompt import Attachment
-from aitest_engine.testing import ScriptedModel
+from aitest_engine.testing import ScriptedModel, call, say
 from aitest_engine.tools.cli import CLITool
 
 __all__ = [
@@ -38,6 +38,8 @@ __all__ = [
     "CLITool",
     "Chat",
     "CopilotEval",
+    "Cue",
+    "CueSource",
     "Harness",
     "LoadError",
     "PermissionRequest",
@@ -51,6 +53,7 @@ __all__ = [
     "SkillError",
     "SkillEvalCase",
     "SkillMetadata",
+    "call",
     "has_skill_evals",
     "interrupt_runs",
     "load_custom_agent",
@@ -69,4 +72,5 @@ __all__ = [
     "run_copilot",
     "run_many",
     "runtime_version",
+    "say",
 ]

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from aitest_engine.config_checks import check_keywords, checked_fields
 from aitest_engine.guards.permissions import PermissionRequest
+from aitest_engine.loaders.files import StrPath
 from aitest_engine.testing import ScriptedModel
-
-StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -117,16 +115,16 @@ class CopilotEval:
     @classmethod
     def from_copilot_config(cls, path: StrPath = ".", **overrides: Any) -> Self:
         """The instructions, skills, agents and servers that a project gives Copilot's users."""
-        from aitest_engine.loaders.projects import copilot_project
+        from aitest_engine.loaders.projects import copilot_project, with_overrides
 
-        return cls(**{**copilot_project(path), **overrides})
+        return cls(**with_overrides(copilot_project(path), path, overrides))
 
     @classmethod
     def from_claude_config(cls, path: StrPath = ".", **overrides: Any) -> Self:
         """The same, for a project that is set up for Claude Code."""
-        from aitest_engine.loaders.projects import claude_project
+        from aitest_engine.loaders.projects import claude_project, with_overrides
 
-        return cls(**{**claude_project(path), **overrides})
+        return cls(**with_overrides(claude_project(path), path, overrides))
 
     @classmethod
     def from_plugin(cls, path: StrPath, **overrides: Any) -> Self:

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta
 
 from aitest_engine.errors import did_you_mean
+from aitest_engine.loaders.agents import session_agent
 from aitest_engine.testing import ScriptedModel
 from aitest_engine.tools import adapt_tools
 
@@ -176,11 +177,13 @@ def _check_servers_and_agents(fields: Mapping[str, Any]) -> None:
     for name, server in fields["mcp_servers"].items():
         if not server.get("command") and not server.get("url"):
             raise ValueError(f"The MCP server {name!r} needs a command or a url.")
+    if fields["plugin_directories"] and fields["client_mode"] == "empty":
+        raise ValueError(
+            "client_mode='empty' unloads plugins. Use allowed_tools to limit the tools."
+        )
     seen = set()
     for agent in fields["custom_agents"]:
-        name = agent.get("name")
-        if not name or not isinstance(name, str) or not isinstance(agent.get("prompt"), str):
-            raise ValueError(f"A custom agent needs a name and a prompt; one has {sorted(agent)}.")
+        name = session_agent(agent)["name"]
         if name in seen:
             raise ValueError(f"Two custom agents are named {name!r}. Rename one.")
         seen.add(name)

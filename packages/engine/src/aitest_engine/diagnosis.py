@@ -13,14 +13,10 @@ from aitest_engine.errors import RunStopped
 from aitest_engine.harness import Harness
 from aitest_engine.runtime.locate import locate_runtime
 from aitest_engine.runtime.pool import runtime_version
+from aitest_engine.session.failures import CHECK_THE_NETWORK, unexpected
 from aitest_engine.session.lifecycle import Session
 from aitest_engine.session.link import Link
-from aitest_engine.session.login import (
-    CHECK_THE_NETWORK,
-    check_login,
-    refuse_if_offline,
-    unexpected,
-)
+from aitest_engine.session.login import check_login, refuse_if_offline
 from aitest_engine.session.preflight import sandbox_problem
 from aitest_engine.session.prompt import checked_prompt
 from aitest_engine.session.run import Run

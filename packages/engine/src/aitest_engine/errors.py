@@ -5,6 +5,14 @@ from collections.abc import Iterable
 
 from aitest_evidence import StopReason
 
+LIMITS = {
+    "tool_budget_exceeded": "max_tool_calls",
+    "turn_limit_exceeded": "max_turns",
+    "token_budget_exceeded": "max_tokens",
+    "cost_budget_exceeded": "max_cost_usd",
+}
+"""The endings at a budget, each with its setting."""
+
 
 class RunStopped(Exception):
     """Ends the run with this reason. It becomes the result's error and never reaches the caller."""

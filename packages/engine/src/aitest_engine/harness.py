@@ -20,7 +20,7 @@ class Harness:
     """Where the search for `pricing.toml` starts. By default, the current directory."""
     comparison_role: ComparisonRole | None = None
     """Set on each result."""
-    on_result: Callable[[EvalResult], None] | None = None
+    on_result: Callable[[EvalResult], object] | None = None
     """Gets each result once, on the engine's thread, even if the caller was cancelled."""
     folders: Mapping[str, Path] = field(default_factory=dict)
     """Folders whose paths differ between runs, by name. `project` is by default the current one.

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 
 from aitest_engine.config import CopilotEval
 from aitest_engine.harness import Harness
-from aitest_engine.session.conversation import Conversation, close_all, interrupted
+from aitest_engine.session.conversation import Conversation, interrupt_all, interrupted
 from aitest_engine.session.prompt import Attachment, Prompt, checked_prompt
 from aitest_engine.session.run import Run
-from aitest_engine.threads import engine_loop, has_engine_loop, submit
+from aitest_engine.threads import engine_loop, errors_reported, has_engine_loop, submit
 from aitest_evidence import EvalResult
 
 _INTERRUPT_PATIENCE_S = 15
+
+_interruptions = [0]
 
 
 async def run_copilot(
@@ -41,8 +44,8 @@ async def run_many(
 ) -> list[EvalResult]:
     """Run each agent and prompt, `concurrency` at a time. The results are in the order given.
 
-    `on_progress(index, result)` is called as each ends. If it raises, the error is reported to the
-    event loop's handler and the runs go on, since their results would otherwise be lost.
+    `on_progress(index, result)`, plain or async, is called on this loop as each ends. If it raises,
+    the error goes to the loop's handler and the runs go on, since their results would be lost.
     """
     if not isinstance(concurrency, int) or concurrency < 1:
         raise ValueError(f"concurrency must be a whole number, 1 or more, not {concurrency!r}.")
@@ -50,12 +53,17 @@ async def run_many(
     checked = [(_checked_agent(agent), checked_prompt(prompt, None)) for agent, prompt in cases]
     waiting = iter(enumerate(checked))
     results: dict[int, EvalResult] = {}
+    interruptions = _interruptions[0]
 
     async def work() -> None:
         for index, (agent, prompt) in waiting:
-            results[index] = await _send(_conversation(agent, harness), prompt, last=True)
-            if on_progress:
-                asyncio.get_running_loop().call_soon(on_progress, index, results[index])
+            stopped = _interruptions[0] != interruptions
+            results[index] = await _send(
+                _conversation(agent, harness), prompt, last=True, stopped=stopped
+            )
+            with errors_reported("on_progress"):
+                if on_progress and inspect.isawaitable(shown := on_progress(index, results[index])):
+                    await shown
 
     async with asyncio.TaskGroup() as workers:
         for _ in range(min(concurrency, len(checked))):
@@ -93,14 +101,16 @@ async def open_session(
         await asyncio.shield(asyncio.wrap_future(submit(conversation.close(hurried=hurried))))
 
 
-def interrupt_runs() -> None:
+def interrupt_runs(*, close_sessions: bool = True) -> None:
     """End every run in flight as `interrupted`, and wait until their results are delivered.
 
-    It blocks, and needs no running event loop: it is for a harness that is shutting down.
+    It blocks, and needs no running event loop: it is for a harness that is shutting down. Cases
+    that wait in `run_many` end the same way, unstarted.
     """
+    _interruptions[0] += 1
     if has_engine_loop():
         with contextlib.suppress(TimeoutError):
-            submit(close_all()).result(_INTERRUPT_PATIENCE_S)
+            submit(interrupt_all(close=close_sessions)).result(_INTERRUPT_PATIENCE_S)
 
 
 def _checked_agent(agent: CopilotEval) -> CopilotEval:
@@ -113,8 +123,12 @@ def _conversation(agent: CopilotEval, harness: Harness | None) -> Conversation:
     return Conversation(_checked_agent(agent), harness or Harness())
 
 
-async def _send(conversation: Conversation, prompt: Prompt, *, last: bool) -> EvalResult:
+async def _send(
+    conversation: Conversation, prompt: Prompt, *, last: bool, stopped: bool = False
+) -> EvalResult:
     run = Run(prompt)
+    if stopped:
+        run.stop(interrupted())
     outcome = asyncio.wrap_future(submit(conversation.send(run, last=last)))
     try:
         return await asyncio.shield(outcome)

@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from aitest_engine.errors import RunStopped
 from aitest_engine.threads import in_daemon_thread
 from aitest_engine.wire.messages import ModelRequest, Reply, Usage
-from aitest_engine.wire.origin import Origin, Responder
-from aitest_engine.wire.stand_in import StandIn
+from aitest_engine.wire.stand_in import Origin, StandIn
 from aitest_engine.wire.steps import Step, as_reply, call, say
 
 __all__ = ["ModelRequest", "ScriptedModel", "Step", "Usage", "call", "say"]
@@ -34,7 +33,7 @@ class ScriptedModel:
         self._main = _checked(script, None)
         self._subagents = {name: _checked(each, name) for name, each in (subagents or {}).items()}
 
-    def responder(self) -> Responder:
+    def responder(self) -> StandIn:
         """What answers one session's requests, from the first step on."""
         played: Counter[str | None] = Counter()
 

@@ -1,17 +1,19 @@
 """The engine's own event loop, and the way back from it to the caller's code.
 
 An SDK client is bound to one loop, so sessions live on a loop of ours that outlasts any caller's.
+It is plain asyncio: anyio's portal must be closed by its owner, and its worker threads block exit.
 """
 
 from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import contextlib
 import contextvars
 import inspect
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -64,6 +66,16 @@ async def in_daemon_thread(function: Callable[[], T]) -> T:
     return await asyncio.wrap_future(outcome)
 
 
+@contextlib.contextmanager
+def errors_reported(callback: str) -> Iterator[None]:
+    """For a callback that only watches: its failure is logged, and costs no result."""
+    try:
+        yield
+    except Exception as error:
+        context = {"message": f"{callback} raised", "exception": error}
+        asyncio.get_running_loop().call_exception_handler(context)
+
+
 class CallbackError(Exception):
     """The user's code raised. The message is that exception's type and text."""
 
@@ -99,9 +111,12 @@ class Caller:
             try:
                 value = function()
                 return await value if inspect.isawaitable(value) else value
-            except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
+            except (KeyboardInterrupt, GeneratorExit):
                 raise
             except BaseException as error:
+                # Awaiting a task that was cancelled raises CancelledError too.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
                 raise CallbackError(error) from error
 
         started = self._context.copy().run(asyncio.run_coroutine_threadsafe, guarded(), self._loop)

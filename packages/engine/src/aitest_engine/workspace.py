@@ -45,11 +45,15 @@ def remove_tree(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if not folder.exists():
         return
-    for parent, folders, files in os.walk(folder):
-        for path in (Path(parent, name) for name in folders + files):
-            if not path.is_symlink():
-                path.chmod(stat.S_IRWXU)
+    _make_writable(folder)
     shutil.rmtree(folder)
+
+
+def _make_writable(path: Path) -> None:
+    if not path.is_symlink():
+        path.chmod(path.stat().st_mode | (stat.S_IRWXU if path.is_dir() else stat.S_IWUSR))
+        for child in path.iterdir() if path.is_dir() else ():
+            _make_writable(child)
 
 
 def copy_tree(source: Path, target: Path, *, skip: Collection[Path] = ()) -> None:
@@ -60,8 +64,8 @@ def copy_tree(source: Path, target: Path, *, skip: Collection[Path] = ()) -> Non
         return [name for name in names if Path(parent, name) in left_out]
 
     shutil.copytree(source.resolve(), target, symlinks=True, ignore=ignored, dirs_exist_ok=True)
-    # A read-only template must not give the agent a folder in which it cannot work.
-    target.chmod(target.stat().st_mode | stat.S_IRWXU)
+    if not target.stat().st_mode & stat.S_IWUSR:  # Or the agent could not work in the copy.
+        _make_writable(target)
 
 
 async def prepare_workspace(agent: CopilotEval, root: Path | None) -> Path:

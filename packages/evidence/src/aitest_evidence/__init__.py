@@ -6,7 +6,7 @@ from aitest_evidence.environment import describe_environment
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.grading import export_grading
 from aitest_evidence.journal import Journal, recover_suite_report
-from aitest_evidence.json_values import check_json_value, to_json_value
+from aitest_evidence.json_values import to_json_value
 from aitest_evidence.rates import PassRate
 from aitest_evidence.reader import load_suite_report
 from aitest_evidence.run import (
@@ -64,7 +64,6 @@ __all__ = [
     "Turn",
     "UsageInfo",
     "build_suite_report",
-    "check_json_value",
     "decode_entries",
     "describe_environment",
     "encode_entries",

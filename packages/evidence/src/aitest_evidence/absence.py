@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from aitest_evidence.text import excerpt
@@ -79,10 +81,13 @@ def _doubt_skill(result: EvalResult, skill: DiscoveredSkill) -> str | None:
     if skill.path is None:
         return None
     # The runtime reports no invocation when the model simply reads the skill's file.
-    file = "/" + "/".join(skill.path.replace("\\", "/").split("/")[-2:])
+    file = PurePosixPath(skill.path.replace("\\", "/"))
+    own = file.parent if file.name == "SKILL.md" else file  # A plugin's command is a lone file.
+    whole, end = re.escape(str(own)), re.escape(f"{file.parent.name}/{file.name}")
+    named = re.compile(rf"{whole}(?![\w.-])|(?<![\w.-]){end}")
     for subagent, run in result.walk():
         for call in run.all_tool_calls:
             targets = (str(call.arguments.get(key)) for key in ("path", "paths", "command"))
-            if any(file in "/" + target.replace("\\", "/") for target in targets):
+            if any(named.search(target.replace("\\", "/")) for target in targets):
                 return f"{_who(subagent)} opened its file directly, in {call!r}"
     return None

@@ -13,13 +13,8 @@ MAX_INTEGER_DIGITS = 4000  # Python reads no more than 4,300.
 _INTEGER_BOUND = 10**MAX_INTEGER_DIGITS
 
 
-def check_json_value(value: object) -> str | None:
-    """Say where and why `value` is not JSON, or return None if it is."""
-    return to_json_value(value)[1]
-
-
 def to_json_value(value: object) -> tuple[Any, str | None]:
-    """Copy `value` as plain JSON types, and say what `check_json_value` would.
+    """Copy `value` as plain JSON types, and say where and why it is not JSON, if it is not.
 
     Each part that is not JSON becomes a text such as `<not JSON: the float nan>`, and the rest
     is kept. A subclass of a JSON type, such as a `StrEnum` or `numpy.float64`, gives its value.

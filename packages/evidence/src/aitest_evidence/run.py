@@ -65,7 +65,7 @@ class ToolCall(Struct, kw_only=True, gc=False):
     arguments: dict[str, Any]
     """What the tool was given, after any hook. Text that is no JSON object is under `input`."""
     result: str | None
-    """The whole output. Null if there was none, which differs from an empty one."""
+    """The whole output, or all that it gave before being cut off. Null if there was none."""
     error: str | None
     """Why the call failed; null if it did not."""
     duration_ms: float | None
@@ -134,7 +134,7 @@ class Turn(Struct, kw_only=True, gc=False):
     """One step of the conversation."""
 
     role: str
-    """`user`, `assistant` (one model reply), `tool` (a call ended) or `system` (runtime's text)."""
+    """`user`, `assistant` (a reply), `tool` (a call's end), `system` (the runtime's) or `hook`."""
     content: str
     """The text. For a tool it is `[name] ` and what the model saw."""
     tool_calls: list[ToolCall]
@@ -395,7 +395,7 @@ class EvalResult(Struct, kw_only=True, dict=True):
     input_digests: dict[str, str] | None
     """4.1. The SHA-256 of each input, under a key such as `prompt` or `skill:<name>`."""
     available_tools: list[ToolInfo] | None
-    """The tools that the model was offered. For a subagent, null unless its requests were seen."""
+    """The tools on offer. Null if the start failed, or if a subagent's requests went unseen."""
     effective_system_prompt: str | None
     """The system prompt that the model received; null if none was sent."""
 

@@ -52,11 +52,11 @@ class Comparisons:
 
     def _in_copy(self, agent: CopilotEval, folder: Path) -> CopilotEval:
         folder.mkdir()
-        sources = [
-            Path(each) for each in (agent.working_directory, agent.workspace_template) if each
-        ]
-        if not all(source.is_dir() for source in sources):
+        source = agent.working_directory or agent.workspace_template
+        if source and not Path(source).is_dir():
             return agent  # Its run will fail at the start and say why, as it would on its own.
-        for source in sources:
-            copy_tree(source, folder, skip=self._folders)
-        return replace(agent, working_directory=str(folder), workspace_template=None)
+        if source:
+            copy_tree(Path(source), folder, skip=self._folders)
+        # On top of a working directory, the engine lays a template as for any run.
+        template = agent.workspace_template if agent.working_directory else None
+        return replace(agent, working_directory=str(folder), workspace_template=template)

@@ -6,9 +6,8 @@ from collections.abc import Generator
 
 import pytest
 
-from aitest_engine import Recording, Replay
-from aitest_engine.replay.recording import Cue
-from aitest_evidence import ComparisonRole
+from aitest_engine import Cue, Recording, Replay
+from aitest_evidence import ComparisonRole, EvalResult
 from pytest_skill_engineering.execution import Execution
 from pytest_skill_engineering.tracker import Tracker
 
@@ -31,6 +30,15 @@ class Cues:
     def pytest_runtest_call(self) -> Generator[None]:
         """After drift a test has shown nothing, even if its own assertions hold."""
         yield
-        for result in self._tracker.execution.results:
+        self._fail_on_drift(self._tracker.execution.results)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self) -> Generator[None]:
+        before = len(self._tracker.execution.results)
+        yield
+        self._fail_on_drift(self._tracker.execution.results[before:])
+
+    def _fail_on_drift(self, results: list[EvalResult]) -> None:
+        for result in results:
             if result.stop_reason == "replay_drift":
                 pytest.fail(f"replay_drift: {result.error}", pytrace=False)

@@ -13,7 +13,7 @@ import pytest
 
 from aitest_engine import Redactor
 from aitest_evidence import ComparisonRole, EvalResult, Failure, to_json_value
-from pytest_skill_engineering.hygiene import redact_failure_text, without_colours
+from pytest_skill_engineering.hygiene import without_colours
 from pytest_skill_engineering.repetitions import case_of, iteration_of, nodeid_of
 
 Phase = Literal["setup", "call", "teardown"]
@@ -122,7 +122,7 @@ class Execution:
         redactions: list[str] = []
         if error:
             plain = without_colours(error)
-            error = redact_failure_text(plain, self.redactor)
+            error = self.redactor.text(plain)
             redactions += ["error"] if error != plain else []
         texts = {
             "name": self.case,

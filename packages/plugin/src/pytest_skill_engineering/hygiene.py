@@ -17,24 +17,6 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PYGMENTS_RESET = "\x1b[39;49;00m"
 # GitHub Actions obeys a line of output such as `::add-mask::x`.
 _WORKFLOW_COMMAND = re.compile(r"^([ \t]*)::(?=[a-zA-Z-]+(?: |::))", re.MULTILINE)
-# Shorter ends give nothing away, and would match ordinary text.
-_SHORTEST_END = 6
-
-
-def redact_failure_text(text: str, redactor: Redactor) -> str:
-    """Redact secrets, and the ends that are left of one when pytest shortens it to `abc...xyz`."""
-    pieces = redactor.text(text).split("...")
-    for secret in redactor.secrets if len(pieces) > 1 else ():
-        head, tail, mask = secret[:_SHORTEST_END], secret[-_SHORTEST_END:], redactor.text(secret)
-        for index in range(len(pieces) - 1):
-            before, after = pieces[index], pieces[index + 1]
-            start = before.rfind(head)
-            if start >= 0 and secret.startswith(before[start:]):
-                pieces[index] = before[:start] + mask
-            end = after.find(tail) + len(tail)
-            if end >= len(tail) and secret.endswith(after[:end]):
-                pieces[index + 1] = mask + after[end:]
-    return "...".join(pieces)
 
 
 def without_colours(text: str) -> str:
@@ -47,9 +29,9 @@ def clean_report(report: pytest.TestReport, redactor: Redactor, *, is_eval: bool
 
     def clean(text: str) -> str:
         if is_eval:
-            text = printable(redact_failure_text(without_colours(text), redactor))
+            text = printable(redactor.text(without_colours(text)))
             return _WORKFLOW_COMMAND.sub(r"\1:\\x3a", text)
-        return redact_failure_text(text, redactor)
+        return redactor.text(text)
 
     for name in ("longrepr", "sections", "wasxfail", "context"):
         if hasattr(report, name):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from aitest_evidence import (
+    Environment,
     EvalResult,
     EvidenceError,
     Journal,
@@ -17,7 +18,6 @@ from aitest_evidence import (
     ToolInfo,
     build_suite_report,
     decode_entries,
-    describe_environment,
     generate_json,
 )
 from pytest_skill_engineering.destination import Destination
@@ -32,11 +32,8 @@ class _Execution:
 
 
 class Ledger:
-    def __init__(self, destination: Destination, root: Path) -> None:
-        self._destination = destination
-        self._name = root.name
-        # Before the journal exists, or it would make the tree dirty.
-        self._environment = describe_environment(root)
+    def __init__(self, destination: Destination, name: str, environment: Environment) -> None:
+        self._destination, self._name, self._environment = destination, name, environment
         self._journal = Journal(destination.journal)
         self._journal_is_whole = True
         self._executions: dict[str | None, _Execution] = {}

@@ -15,6 +15,7 @@ from pytest_skill_engineering.replays import check_replay_options
 from pytest_skill_engineering.signals import interrupt_on_termination, undisturbed
 
 if TYPE_CHECKING:
+    from aitest_evidence import Environment
     from pytest_skill_engineering.ledger import Ledger
     from pytest_skill_engineering.workers import Worker
 
@@ -24,6 +25,7 @@ class Recorder:
         self.destination = Destination(config)
         self._config = config
         self._lock = threading.RLock()  # Messages come from the engine's and the workers' threads.
+        self._environment: Environment | None = None
         self._ledger: Ledger | None = None
         self._workers: dict[str, Worker] = {}
         self._has_evals = self._handles_signals = False
@@ -57,13 +59,18 @@ class Recorder:
         self._usage_error = message
 
     def on_start(self) -> None:
+        from aitest_evidence import describe_environment
+
         self._has_evals = True
+        # Now, since a run may commit to the repository, and the journal would make it dirty.
+        self._environment = self._environment or describe_environment(self._config.rootpath)
 
     def on_run(self, entry: str, case: str, gate: str | None, **place: Any) -> None:
         if self._ledger is None:
             from pytest_skill_engineering.ledger import Ledger
 
-            self._ledger = Ledger(self.destination, self._config.rootpath)
+            assert self._environment is not None
+            self._ledger = Ledger(self.destination, self._config.rootpath.name, self._environment)
         self._ledger.add_run(entry, case, **place)
         if gate is not None:
             self._gatekeeper.case_minimums[case] = gate

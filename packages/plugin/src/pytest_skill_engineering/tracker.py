@@ -88,7 +88,7 @@ class Tracker:
     def _abandon_runs(self) -> None:
         """End the runs that a test left going, as a timeout does. They would go on spending."""
         if self._in_flight:
-            interrupt_runs()
+            interrupt_runs(close_sessions=False)
             self._in_flight.clear()
 
     def _settle(self) -> None:

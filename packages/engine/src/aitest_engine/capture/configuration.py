@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from aitest_engine.tools import adapt_tools
+from aitest_engine.tools.base import LocalTool
 
 if TYPE_CHECKING:
     from aitest_engine.config import CopilotEval
@@ -42,7 +42,7 @@ _AGENT_KEYS = ("name", "description", "prompt", "tools", "model", "skills")
 
 
 def saved_configuration(
-    agent: CopilotEval, workspace: Path | None, folders: Mapping[str, str]
+    agent: CopilotEval, tools: list[LocalTool], workspace: Path | None, folders: Mapping[str, str]
 ) -> dict[str, Any]:
     return {
         **{name: copy.copy(getattr(agent, name)) for name in _SAVED_AS_GIVEN},
@@ -50,7 +50,7 @@ def saved_configuration(
         "folders": dict(folders),
         "tools": [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-            for tool in adapt_tools(agent.tools)
+            for tool in tools
         ],
         "mcp_servers": {name: _server(server) for name, server in agent.mcp_servers.items()},
         "custom_agents": [
@@ -65,4 +65,4 @@ def saved_configuration(
 
 def _server(server: Mapping[str, Any]) -> dict[str, Any]:
     kind = server.get("type") or ("http" if "url" in server else "local")
-    return {"type": kind, "tools": list(server.get("tools", ["*"]))}
+    return {"type": kind, "tools": copy.copy(server.get("tools", ["*"]))}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -26,6 +27,24 @@ class SystemPrompt(_Payload):
 
 class Notification(_Payload):
     content: str
+
+
+class HookEnded(_Payload):
+    hook_type: str
+    output: Any = None
+    error: dict[str, Any] | None = None
+
+    def texts(self) -> list[str]:
+        """How the hook failed, or what it had the model read in place of the prompt or with it."""
+        if self.error:
+            return [f"[{self.hook_type} failed] {self.error.get('message')}"]
+        outputs = [self.output, *self.output.values()] if isinstance(self.output, dict) else []
+        return [
+            f"[{self.hook_type} {key}] {output[key]}"
+            for output in outputs
+            for key in ("modifiedPrompt", "modifiedTransformedPrompt", "additionalContext")
+            if isinstance(output, dict) and output.get(key)
+        ]
 
 
 class ToolRequest(_Payload):
@@ -69,7 +88,7 @@ class _Accounting(_Payload):
 
 
 class Usage(_Payload):
-    model: str = "unknown"
+    model: str
     response_model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -147,8 +166,13 @@ class CompactionStarted(_Payload):
 
 class Compacted(_Payload):
     success: bool
-    compaction_tokens_used: Usage | None = None
-    """The summary's request, which has no `Usage` event of its own."""
+    compaction_tokens_used: dict[str, Any] = {}
+
+    def usage(self) -> Usage | None:
+        """That of the summary's request, which has no event of its own."""
+        with contextlib.suppress(msgspec.ValidationError):
+            return msgspec.convert(self.compaction_tokens_used, Usage, strict=False)
+        return None
 
 
 class Truncated(_Payload):
@@ -233,6 +257,7 @@ _PAYLOADS: dict[str, type[_Payload]] = {
     "user.message": UserMessage,
     "system.message": SystemPrompt,
     "system.notification": Notification,
+    "hook.end": HookEnded,
     "assistant.message": AssistantMessage,
     "assistant.reasoning": Reasoning,
     "assistant.usage": Usage,

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
+import math
 import os
 import stat
 import sys
+import threading
+import time
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,13 +23,23 @@ _HASHED_BYTES = 8 * 2**20
 
 _Stamp = tuple[int, int, int, int]  # Size, mode, and the times of modification and change.
 
+_lock = threading.Lock()
+_watching: weakref.WeakSet[Snapshot] = weakref.WeakSet()
+
 
 class Snapshot:
     """The files of a directory at one moment. Only those that then change are read."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._deadline = math.inf
         self.gaps: list[str] = []
+        self._is_shared = False
+        with _lock:
+            for other in _watching:
+                if other._root.is_relative_to(root) or root.is_relative_to(other._root):
+                    self._is_shared = other._is_shared = True
+            _watching.add(self)
         self._stamps = dict(self._walk())
         stamps = self._stamps.values()
         small = len(stamps) <= _HASHED_FILES and sum(s[0] for s in stamps) <= _HASHED_BYTES
@@ -33,31 +48,49 @@ class Snapshot:
             with contextlib.suppress(OSError):
                 self._hashes[name] = self._hash(name, stamp)
 
-    def changes(self) -> list[FileChange]:
-        """What differs now, by path."""
-        gone = dict(self._stamps)
-        found = []
-        for name, stamp in self._walk():
-            before = gone.pop(name, None)
-            if stamp == before:
-                continue
-            try:
-                digest = self._hash(name, stamp)
-            except OSError as error:
-                self.gaps.append(
-                    f"The file {name} changed, but could not be read: {error.strerror}"
-                )
-                digest = None
-            if before is None:
-                found.append(FileChange(path=name, change="created", size=stamp[0], sha256=digest))
-            elif digest is None or digest != self._hashes.get(name):
-                found.append(FileChange(path=name, change="changed", size=stamp[0], sha256=digest))
-        found += (FileChange(path=name, change="deleted", size=None, sha256=None) for name in gone)
+    def changes(self, patience_s: float = math.inf) -> list[FileChange]:
+        """What differs now, by path. Raises TimeoutError if not even that is found in time."""
+        self._deadline = time.monotonic() + patience_s
+        try:
+            now = dict(self._walk())
+        finally:
+            with _lock:
+                _watching.discard(self)
+        gone = self._stamps.keys() - now.keys()
+        found = [FileChange(path=name, change="deleted", size=None, sha256=None) for name in gone]
+        differing = (name for name, stamp in now.items() if stamp != self._stamps.get(name))
+        # The smallest first, so that one huge file cannot use up the others' time.
+        found += filter(
+            None, (self._change(n, now[n]) for n in sorted(differing, key=now.__getitem__))
+        )
+        if found and self._is_shared:
+            self.gaps.append(
+                "Another run used the working directory at the same time, so file_changes may have"
+                " its changes too. Give each run a directory of its own"
+            )
         return sorted(found, key=lambda change: change.path)
+
+    def _change(self, name: str, stamp: _Stamp) -> FileChange | None:
+        try:
+            digest = self._hash(name, stamp)
+        except OSError as error:
+            self.gaps.append(f"The file {name} changed, but could not be read: {error.strerror}")
+            digest = None
+        before = self._stamps.get(name)
+        if before and digest and (digest, stamp[1]) == (self._hashes.get(name), before[1]):
+            return None
+        return FileChange(
+            path=name, change="changed" if before else "created", size=stamp[0], sha256=digest
+        )
+
+    def _check_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise TimeoutError(errno.ETIMEDOUT, "the run was out of time")
 
     def _walk(self) -> Iterator[tuple[str, _Stamp]]:
         folders = [(str(self._root), "")]
         while folders:
+            self._check_time()
             folder, prefix = folders.pop()
             try:
                 with os.scandir(folder) as listing:
@@ -89,8 +122,12 @@ class Snapshot:
             return hashlib.sha256(os.fsencode(path.readlink())).hexdigest()
         if not stat.S_ISREG(stamp[1]):
             return None  # Opening a named pipe would block.
+        digest = hashlib.sha256()
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            while block := file.read(2**20):
+                self._check_time()
+                digest.update(block)
+        return digest.hexdigest()
 
 
 def _is_junction(entry: os.DirEntry[str]) -> bool:

@@ -14,6 +14,7 @@ import msgspec
 
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.transcript import Transcript
+from aitest_engine.errors import LIMITS
 from aitest_engine.pricing import Prices
 from aitest_evidence import (
     ComparisonRole,
@@ -31,12 +32,6 @@ from aitest_evidence import (
 
 T = TypeVar("T")
 
-_LIMITS = (
-    "tool_budget_exceeded",
-    "turn_limit_exceeded",
-    "token_budget_exceeded",
-    "cost_budget_exceeded",
-)
 _DESCRIBED_SKILL = re.compile(r"<skill>\s*<name>(.*?)</name>\s*<description>")
 
 
@@ -60,7 +55,7 @@ class Facts:
     premium_requests: float | None = None
     file_changes: list[FileChange] | None = None
     input_digests: dict[str, str] | None = None
-    tools: list[ToolInfo] | None = field(default_factory=list)
+    tools: list[ToolInfo] | None = None
     servers: list[McpServerStatus] | None = None
     skills: SkillDiscovery | None = None
     instruction_files: list[InstructionFile] = field(default_factory=list)
@@ -89,7 +84,7 @@ class _Tree:
             if event.id is None or event.id not in seen:
                 seen.add(event.id)
                 self._events[event.agent_id].append(event)
-        limit = facts.error if facts.stop_reason in _LIMITS else None
+        limit = facts.error if facts.stop_reason in LIMITS else None
         self._transcripts = {id_: Transcript(own, limit) for id_, own in self._events.items()}
         self._starts: dict[str, ev.SubagentStarted] = {}
         self._children: dict[str | None, list[str]] = defaultdict(list)

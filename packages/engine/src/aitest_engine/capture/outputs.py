@@ -11,7 +11,7 @@ from aitest_engine.capture.events import Event, ToolCompleted, WholeOutput
 MAX_OUTPUT_BYTES = 64 * 2**20
 
 _OVER_LIMIT = f"its output is over the limit of {MAX_OUTPUT_BYTES:,} bytes, and only that is kept"
-_PREVIEW_NOTICE = re.compile(r"Output too large to read at once \(.*?\)\. Saved to: (.+)")
+_PREVIEW_NOTICE = re.compile(r"Output too large to read at once \(.*?\)\. Saved to: ([^\0\n]+)")
 
 
 def within_limit(text: str) -> tuple[str, list[str]]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
 from functools import singledispatchmethod
 
@@ -35,6 +35,22 @@ def usage_info(usage: ev.Usage) -> UsageInfo:
     )
 
 
+@dataclass
+class _Counts:
+    """Several events tell of each model request, so one that is missing shows in their numbers."""
+
+    started: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    usage: int = 0
+    usage_of_replies: int = 0
+    replies: int = 0
+    chunks: int = 0
+    chunks_announced: int = 0
+    compacting: int = 0
+    compacted: int = 0
+
+
 class Transcript:
     """What one agent said and did. Each kind of event has a method below."""
 
@@ -53,7 +69,7 @@ class Transcript:
         self._calls_by_turn: list[tuple[Turn, list[CallState]]] = []
         self._notes: list[object] = []
         self._held_calls: list[tuple[ev.Held, datetime | None]] = []
-        self._counts: Counter[str] = Counter()
+        self._counts = _Counts()
         self._last_spoken: datetime | None = None
         for event in events:
             self._apply(event.payload, event.time)
@@ -63,8 +79,8 @@ class Transcript:
     def usage_is_whole(self) -> bool:
         """Whether each request that may have been paid for has its usage."""
         counts = self._counts
-        answered = max(counts["success"], counts["replies"], counts["started"] - counts["error"])
-        return counts["usage"] >= answered and counts["compacted"] >= counts["compacting"]
+        answered = max(counts.succeeded, counts.replies, counts.started - counts.failed)
+        return counts.usage >= answered and counts.compacted >= counts.compacting
 
     @singledispatchmethod
     def _apply(self, payload: object, time: datetime | None) -> None:
@@ -72,7 +88,16 @@ class Transcript:
 
     @_apply.register
     def _user_message(self, message: ev.UserMessage, time: datetime | None) -> None:
+        early = (
+            [turn for turn in self.turns if turn.role == "hook"] if not self._last_spoken else []
+        )
+        self.turns = self.turns[len(early) :]  # The hooks on a prompt end before it is reported.
         self._speak("user", message.content, time)
+        self.turns += early
+
+    @_apply.register
+    def _hook(self, hook: ev.HookEnded, time: datetime | None) -> None:
+        self.turns += (Turn(role="hook", content=text, tool_calls=[]) for text in hook.texts())
 
     @_apply.register
     def _notification(self, notification: ev.Notification, time: datetime | None) -> None:
@@ -88,12 +113,13 @@ class Transcript:
         if message.model is None and self.turns and self.turns[-1].role == "system":
             return  # The runtime's own call, and no choice of the model's.
         self._think(message.reasoning_text)
-        self._counts["chunks"] += 1
+        self._counts.chunks += 1
         if message.chunk_index and self._calls_by_turn:
             turn, calls = self._calls_by_turn[-1]
             turn.content = "\n\n".join(filter(None, (turn.content, message.content)))
         else:
-            self._counts.update(replies=1, chunks_announced=message.chunk_count)
+            self._counts.replies += 1
+            self._counts.chunks_announced += message.chunk_count
             self._expect_calls_ended()
             turn, calls = self._speak("assistant", message.content, time), []
             self._calls_by_turn.append((turn, calls))
@@ -138,11 +164,12 @@ class Transcript:
 
     @_apply.register
     def _request_started(self, started: ev.RequestStarted, time: datetime | None) -> None:
-        self._counts["started"] += 1
+        self._counts.started += 1
 
     @_apply.register
     def _request_finished(self, finished: ev.RequestFinished, time: datetime | None) -> None:
-        self._counts["error" if finished.outcome == "rejected" else finished.outcome] += 1
+        self._counts.succeeded += finished.outcome == "success"
+        self._counts.failed += finished.outcome in ("error", "rejected")
 
     @_apply.register
     def _request_failed(self, failed: ev.RequestFailed, time: datetime | None) -> None:
@@ -155,21 +182,19 @@ class Transcript:
     @_apply.register
     def _usage(self, usage: ev.Usage, time: datetime | None) -> None:
         self.usage.append(usage_info(usage))
-        self._counts["usage"] += 1
-        self._counts["usage of replies"] += usage.interaction_type in _CONVERSATION
+        self._counts.usage += 1
+        self._counts.usage_of_replies += usage.interaction_type in _CONVERSATION
 
     @_apply.register
     def _compacted(self, compacted: ev.Compacted, time: datetime | None) -> None:
         self.compactions += compacted.success
-        self._counts["compacted"] += (
-            compacted.compaction_tokens_used is not None or not compacted.success
-        )
-        if compacted.compaction_tokens_used:
-            self.usage.append(usage_info(compacted.compaction_tokens_used))
+        usage = compacted.usage()
+        self._counts.compacted += usage is not None or not compacted.success
+        self.usage += [usage_info(usage)] if usage else []
 
     @_apply.register
     def _compacting(self, started: ev.CompactionStarted, time: datetime | None) -> None:
-        self._counts["compacting"] += 1
+        self._counts.compacting += 1
 
     @_apply.register
     def _truncated(self, truncated: ev.Truncated, time: datetime | None) -> None:
@@ -230,19 +255,19 @@ class Transcript:
 
     def _missing(self) -> list[str]:
         counts = self._counts
-        answered = max(counts["success"], counts["usage of replies"])
+        answered = max(counts.succeeded, counts.usage_of_replies)
         skill_calls = sum(
             call.request.name == "skill" and bool(call.completed and call.completed.success)
             for call in self.calls
         )
         checks = {
             "A model request was cut off, so its usage is unknown": not self.usage_is_whole,
-            "A model reply is missing": counts["replies"] < answered
-            or counts["chunks"] != counts["chunks_announced"],
-            "The prompt is missing, or came late": counts["replies"] > 0
+            "A model reply is missing": counts.replies < answered
+            or counts.chunks != counts.chunks_announced,
+            "The prompt is missing, or came late": counts.replies > 0
             and self.turns[0].role == "assistant",
             "The system prompt is missing": answered > 0 and self.system_prompt is None,
-            "A failed model request was not described": len(self.failures) < counts["error"],
+            "A failed model request was not described": len(self.failures) < counts.failed,
             "A skill was loaded, but its invocation was not reported": len(self.skills)
             < skill_calls,
         }

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from aitest_engine.guards.processes import MARKER
+from aitest_engine.guards.processes import SESSION_VARIABLE
 from aitest_engine.guards.secrets import is_hidden
 
 TOKEN_VARIABLES = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
@@ -24,11 +24,11 @@ _NOT_FOR_THE_RUNTIME = (
     "COPILOT_PROVIDER_",
     "COPILOT_AGENT_SESSION_ID",
     "PYTEST_CURRENT_TEST",
-    MARKER,
+    SESSION_VARIABLE,
 )
 
 
-class Environment:
+class ChildVariables:
     """The parent's variables, as they were when one session began."""
 
     def __init__(
@@ -42,9 +42,9 @@ class Environment:
         }
         self.of_session = {
             **dict.fromkeys(TEMPORARY_FOLDER_VARIABLES, str(temporary)),
-            MARKER: session_id,
+            SESSION_VARIABLE: session_id,
         }
-        self._added = {**self.of_session, **given, MARKER: session_id}
+        self._added = {**self.of_session, **given, SESSION_VARIABLE: session_id}
         self.of_agent = {**self._visible(), **self._added}
         """For the agent's shell and CLI tools."""
 

@@ -73,9 +73,8 @@ class Boundary:
             for word in words:
                 if word in reported and os.path.isabs(word):  # noqa: PTH117
                     continue
-                for (
-                    place
-                ) in places:  # It may have a space in it, at which a path would seem to end.
+                # A place may have a space in its name, at which a path would seem to end.
+                for place in places:
                     word = word.replace(place.as_posix(), "$TMPDIR")
                 for path in embedded_paths(word):
                     if os.path.isdir(self.workspace / Path(self._expand(path + "x")).parent):  # noqa: PTH112 - never raises

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import psutil
 
-MARKER = "AITEST_SESSION"
+SESSION_VARIABLE = "AITEST_SESSION"
 # The runtime gives this to each shell and server as it starts it, so even a bare fork has it.
 _RUNTIME_MARKER = "COPILOT_AGENT_SESSION_ID"
 _PATIENCE_S = 3.0
@@ -34,7 +34,7 @@ def _marked(session_ids: Collection[str]) -> set[psutil.Process]:
             process = psutil.Process(pid)
             variables = process.environ()
             if (
-                variables.get(MARKER) in session_ids
+                variables.get(SESSION_VARIABLE) in session_ids
                 or variables.get(_RUNTIME_MARKER) in session_ids
             ):
                 found.add(process)

@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-MARKER = re.compile(r"\[REDACTED:[^\]\s]*\]")
+REDACTION_MARK = re.compile(r"\[REDACTED:[^\]\s]*\]")
 
-# Previews and pytest's abbreviations cut long values. This much of a token's end gives it away.
-_CUT_END = 12
-_TOKEN = re.compile(r"(?=.*\d)[\w+/=.-]{20,}")
+# pytest shortens a long value to `abc...xyz`, and a preview cuts it without a mark.
+_SHORTEST_END = 6
+_LONG = 12
+_LOOKS_RANDOM = re.compile(r"(?=.*(\d.*){3}|.*([a-z][A-Z].*){2})[\w+/=.-]{12,}")
 # Our own words and numbers. A secret that happens to equal one must not make the file unreadable.
 _STRUCTURAL = frozenset(
     [
@@ -58,7 +59,7 @@ class Redactor:
         self._labels: dict[str, str] = {}
         self._forms: dict[str, str] = {}
         self._needles: dict[str, None] = {}
-        self._tokens: list[str] = []
+        self._long: list[str] = []
 
     def learn(self, agent: CopilotEval) -> None:
         """Add the secrets of `agent` and of this process's environment."""
@@ -73,9 +74,9 @@ class Redactor:
             for form in _written_forms(secret):
                 self._forms.setdefault(form, label)
                 self._needles[form] = None
-            if _TOKEN.fullmatch(secret):
-                self._tokens.append(secret)
-                self._needles |= dict.fromkeys((secret[:_CUT_END], secret[-_CUT_END:]))
+            if len(secret) >= _LONG:
+                self._long.append(secret)
+                self._needles |= dict.fromkeys((secret[:_SHORTEST_END], secret[-_SHORTEST_END:]))
 
     @property
     def secrets(self) -> dict[str, str]:
@@ -87,7 +88,7 @@ class Redactor:
         if not any(map(text.__contains__, self._needles)):
             return encodable(text)
         kept, position = [], 0
-        markers = [match.span() for match in MARKER.finditer(text)]
+        markers = [match.span() for match in REDACTION_MARK.finditer(text)]
         for start, end, label in sorted(self._spans(text), key=lambda s: (s[0], -s[1])):
             if any(left <= start and end <= right for left, right in markers):
                 continue
@@ -125,13 +126,16 @@ class Redactor:
     def _spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         for form, label in self._forms.items():
             yield from ((at, at + len(form), label) for at in _positions(form, text))
-        for token in self._tokens:
-            label, size = self._labels[token], len(token)
-            for at in _positions(token[:_CUT_END], text):
-                yield at, at + _alike(token, text[at : at + size]), label
-            for at in _positions(token[-_CUT_END:], text):
-                end = at + _CUT_END
-                yield end - _alike(token[::-1], text[max(end - size, 0) : end][::-1]), end, label
+        for secret in self._long:
+            label, size = self._labels[secret], len(secret)
+            for start in _positions(secret[:_SHORTEST_END], text):
+                end = start + _alike(secret, text[start : start + size])
+                if text.startswith("...", end) or _LOOKS_RANDOM.fullmatch(text[start:end]):
+                    yield start, end, label
+            for end in (at + _SHORTEST_END for at in _positions(secret[-_SHORTEST_END:], text)):
+                start = end - _alike(secret[::-1], text[max(end - size, 0) : end][::-1])
+                if text.endswith("...", 0, start) or _LOOKS_RANDOM.fullmatch(text[start:end]):
+                    yield start, end, label
 
 
 def _alike(one: str, other: str) -> int:
@@ -147,8 +151,8 @@ def _written_forms(secret: str) -> set[str]:
     """A secret as it is, and as programs commonly write it."""
     raw = secret.encode(errors="backslashreplace")
     forms = {secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], quote(raw, safe="")}
-    if len(raw) >= _CUT_END:
+    if len(raw) >= _LONG:
         # Without the last block, which depends on what follows, such as echo's newline.
         forms.add(base64.b64encode(raw[: len(raw) // 3 * 3]).decode())
     lines = (line.strip() for line in secret.splitlines())
-    return forms | {line for line in lines if len(line) >= 2 * _CUT_END and "-----" not in line}
+    return forms | {line for line in lines if len(line) >= 2 * _LONG and "-----" not in line}

@@ -22,15 +22,18 @@ Secret = tuple[str, str]
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _SECRET_WORD = re.compile(
-    r"\w*(token|secrets?|passw(or)?d|passphrase|apikey|credentials?)|"
-    r"(access|secret|private)?key|pass|pwd|pat|auth|authorization|bearer|cookie|dsn|sas|sig|"
-    r"signature|webhook|jwt|creds|connectionstring"
+    r"\w*(token|secrets?|passw(or)?d|passphrase|apikey|credentials?)|(access|secret|private)key|"
+    r"pass|pwd|authorization|bearer|jwt|creds|connectionstring"
 )
+# These also name plain things, such as a project's key, so the value has to look the part.
+_DOUBTFUL_WORD = re.compile(r"key|pat|auth|cookie|dsn|sas|sig|signature|webhook")
+_NO_SECRET = re.compile(r"(project|partition|sort|cache|public|primary|foreign|gpg|config)key")
+_GENERATED = re.compile(r".*\d.*|.+[a-z][A-Z].*|.{24,}", re.DOTALL)
 # The last word of a name that describes a secret and does not hold one, as in AUTH_TYPE.
 _SETTING_WORD = re.compile(
     r"mode|type|method|enabled|disabled|required|file|path|dir|sock|name|user(name)?|host|domain|"
     r"port|region|provider|backend|scheme|header|prefix|format|algorithm|length|limit|count|ttl|"
-    r"timeout|expiry|env|environment|version|scope|audience|issuer|endpoint|level"
+    r"timeout|expiry|env|environment|version|scope|audience|issuer|endpoint|level|ur[il]"
 )
 _ORDINARY = re.compile(
     r".{0,5}|\d{1,7}|production|development|staging|testing|default|enabled|disabled|required|"
@@ -45,12 +48,20 @@ _SCHEME = re.compile(r"^(bearer|basic|token|apikey) +", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
-def _is_secret_name(name: str) -> bool:
+def _named_with(name: str, kind: re.Pattern[str]) -> bool:
     words = [word.lower() for word in _WORD.findall(name)]
-    if name in ("PWD", "OLDPWD") or name.startswith("GIT_CONFIG_KEY_") or not words:
+    if name in ("PWD", "OLDPWD") or not words:
         return False
-    named = any(map(_SECRET_WORD.fullmatch, words + [a + b for a, b in pairwise(words)]))
-    return named and not _SETTING_WORD.fullmatch(words[-1])
+    if _SETTING_WORD.fullmatch(words[-1]) and "webhook" not in words:
+        return False
+    terms = words + [a + b for a, b in pairwise(words)]
+    plain = kind is _DOUBTFUL_WORD and any(map(_NO_SECRET.fullmatch, terms))
+    return not plain and any(map(kind.fullmatch, terms))
+
+
+def _is_named_secret(name: str, value: str) -> bool:
+    doubtful = _named_with(name, _DOUBTFUL_WORD) and _GENERATED.fullmatch(value)
+    return _named_with(name, _SECRET_WORD) or bool(doubtful)
 
 
 def _is_ordinary(value: str) -> bool:
@@ -64,9 +75,9 @@ def secrets_in(name: str, value: str) -> tuple[str, ...]:
     for match in _URL_PASSWORD.finditer(value):
         found += [match[1] or match[2], unquote(match[1] or match[2])]
     for key, assigned in _ASSIGNMENT.findall(value):
-        if _is_secret_name(key):
+        if _is_named_secret(key, assigned):
             found += [_SCHEME.sub("", assigned), unquote(_SCHEME.sub("", assigned))]
-    if _is_secret_name(name):
+    if _is_named_secret(name, value):
         found.append(_SCHEME.sub("", value.strip()))
     return tuple(secret for secret in dict.fromkeys(found) if not _is_ordinary(secret))
 
@@ -75,7 +86,8 @@ def is_hidden(name: str, value: str) -> bool:
     """Whether the agent's shell and CLI tools are denied this variable of the parent's."""
     if name.lower().endswith("_proxy"):
         return False  # Without it nothing has a network. Its password is still redacted.
-    return _is_secret_name(name) or bool(secrets_in(name, value))
+    named = _named_with(name, _SECRET_WORD) or _named_with(name, _DOUBTFUL_WORD)
+    return named or bool(secrets_in(name, value))
 
 
 def secrets_of(agent: CopilotEval, environment: Mapping[str, str]) -> Iterator[Secret]:

@@ -27,15 +27,18 @@ class Layout:
     refusal: str | None = None
     """What to do, if the runtime will load nothing at all."""
     ignored: list[str] = field(default_factory=list)
+    broken: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return str(self.settings.get("name") or self.root.name)
 
-    def ignore(self, component: Path | str, reason: str) -> None:
+    def ignore(self, component: Path | str, reason: str, *, broken: bool = False) -> None:
         if isinstance(component, Path):
             component = component.relative_to(self.root).as_posix()
         self.ignored.append(f"{component}: {reason}")
+        if broken:
+            self.broken.append(self.ignored[-1])
 
     def locations(self, kind: str) -> list[Path]:
         """The folders and files that hold the `agents`, `skills` or `commands`."""

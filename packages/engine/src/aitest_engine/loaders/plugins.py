@@ -53,6 +53,8 @@ class Plugin:
     """The actions for each event, as written."""
     ignored: list[str]
     """Each component that the runtime will leave out, and why. It is not listed above."""
+    broken: list[str]
+    """Those of `ignored` that are a skill, agent or server with a fault. No run starts with one."""
     refusal: str | None
     """Why the runtime will load none of it. It is also the first line of `ignored`."""
 
@@ -79,6 +81,7 @@ def load_plugin(path: StrPath) -> Plugin:
         mcp_servers=_servers(layout),
         hooks=_hooks(layout),
         ignored=layout.ignored,
+        broken=layout.broken,
         refusal=layout.ignored[0] if layout.refusal else None,
     )
     parts = (plugin.agents, plugin.skills, plugin.mcp_servers, plugin.hooks, plugin.ignored[1:])
@@ -104,17 +107,17 @@ def _markdown(layout: Layout, kind: str) -> list[Path]:
             found.append(file)
         elif layout.follows_open_spec:
             reason = f"with the Agent Plugins `$schema`, Copilot reads {COPILOT_FOLDER}/{kind}/*.md"
-            layout.ignore(file, f"{reason}. Move the file there.")
+            has_none = kind == "agents" and not markdown_files(layout.root / COPILOT_FOLDER / kind)
+            layout.ignore(file, f"{reason}. Move the file there.", broken=has_none)
         else:
             reason = f"Copilot reads the paths in the manifest's `{kind}`, or else {kind}/*.md"
             layout.ignore(file, f"{reason}. List the file there.")
     return found
 
 
-def _ignore_broken(layout: Layout, error: LoadError) -> None:
-    layout.ignore(
-        error.path, f"line {error.line}: {error.problem}" if error.line else error.problem
-    )
+def _ignore_faulty(layout: Layout, error: LoadError, *, broken: bool) -> None:
+    reason = f"line {error.line}: {error.problem}" if error.line else error.problem
+    layout.ignore(error.path, reason, broken=broken)
 
 
 def _agents(layout: Layout) -> list[dict[str, Any]]:
@@ -129,7 +132,7 @@ def _agents(layout: Layout) -> list[dict[str, Any]]:
                 raise LoadError(file, f"another agent is also named {name}. Rename one.")
             agents[name] = agent_from(document, name, layout.root) | {"name": name, "path": file}
         except LoadError as error:
-            _ignore_broken(layout, error)
+            _ignore_faulty(layout, error, broken=True)
     return list(agents.values())
 
 
@@ -151,10 +154,12 @@ def _skills(layout: Layout) -> list[Skill]:
                 load_skill(file) if file in files else skill_from(read_document(file), file.stem)
             )
         except LoadError as error:
-            _ignore_broken(layout, error)
+            _ignore_faulty(layout, error, broken=file in files)
             continue
         if skill.problems:
-            layout.ignore(file, skill.problems[0].removeprefix(str(file)).lstrip(",: "))
+            layout.ignore(
+                file, skill.problems[0].removeprefix(str(file)).lstrip(",: "), broken=file in files
+            )
         elif skills.setdefault(skill.name, skill) is not skill:
             layout.ignore(file, f"another skill is also named {skill.name}. Rename one.")
     return list(skills.values())
@@ -226,9 +231,11 @@ def _usable_entries(layout: Layout, file: Path, entries: dict[str, Any]) -> dict
         if problem is None:
             usable[name] = entry
         elif layout.follows_open_spec:
-            layout.ignore(file, f"Copilot drops server {name}: {problem}.")
+            layout.ignore(file, f"Copilot drops server {name}: {problem}.", broken=True)
         else:
-            layout.ignore(file, f"Copilot drops every server here because of {name}: {problem}.")
+            layout.ignore(
+                file, f"Copilot drops every server here because of {name}: {problem}.", broken=True
+            )
             return {}
     return usable
 

@@ -28,6 +28,7 @@ def copilot_project(path: StrPath) -> dict[str, Any]:
     return _project(
         existing_folder(path),
         instructions=(".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md"),
+        follows_imports=False,
         folders=(".github", ".agents", ".claude"),
         mcp_files=(".mcp.json", ".github/mcp.json", ".vscode/mcp.json"),
     )
@@ -37,6 +38,7 @@ def claude_project(path: StrPath) -> dict[str, Any]:
     return _project(
         existing_folder(path),
         instructions=("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"),
+        follows_imports=True,
         folders=(".claude",),
         mcp_files=(".mcp.json",),
     )
@@ -49,12 +51,28 @@ def plugin_project(path: StrPath) -> dict[str, Any]:
     return {"name": plugin.metadata.name, "plugin_directories": [str(plugin.path)]}
 
 
+def with_overrides(
+    loaded: dict[str, Any], path: StrPath, overrides: dict[str, Any]
+) -> dict[str, Any]:
+    """Where the project is also the workspace, the runtime finds its instructions by itself."""
+    places = filter(None, map(overrides.get, ("working_directory", "workspace_template")))
+    if any(Path(place).resolve() == Path(path).resolve() for place in places):
+        loaded = {key: value for key, value in loaded.items() if not key.startswith("instruction")}
+    return loaded | overrides
+
+
 def _project(
-    root: Path, instructions: tuple[str, ...], folders: tuple[str, ...], mcp_files: tuple[str, ...]
+    root: Path,
+    instructions: tuple[str, ...],
+    follows_imports: bool,
+    folders: tuple[str, ...],
+    mcp_files: tuple[str, ...],
 ) -> dict[str, Any]:
     homes = [root / name for name in folders]
     settings = {
-        "instructions": _instructions(root, [root / name for name in instructions]),
+        "instructions": _instructions(
+            root, [root / name for name in instructions], follows_imports
+        ),
         "instruction_directories": _instruction_directories(homes),
         "skill_directories": _skill_directories(homes),
         "custom_agents": _agents(homes),
@@ -63,7 +81,7 @@ def _project(
     return {"name": root.name, **{key: value for key, value in settings.items() if value}}
 
 
-def _instructions(root: Path, files: list[Path]) -> str:
+def _instructions(root: Path, files: list[Path], follows_imports: bool) -> str:
     """The files and those that they import with `@path`, each once, however it is reached."""
     texts: dict[Path, str] = {}
     pending = files[::-1]
@@ -71,7 +89,7 @@ def _instructions(root: Path, files: list[Path]) -> str:
         file = pending.pop()
         if file.is_file() and file.resolve() not in texts:
             text = texts[file.resolve()] = read_text(file).strip()
-            pending += _imports(text, file.parent, root)[::-1]
+            pending += _imports(text, file.parent, root)[::-1] if follows_imports else []
     return "\n\n".join(dict.fromkeys(text for text in texts.values() if text))
 
 

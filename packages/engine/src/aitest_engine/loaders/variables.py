@@ -7,7 +7,6 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from aitest_engine.loaders.files import read_text
-from aitest_engine.workspace import new_folder
 
 PLUGIN_ROOT_NAMES = ("PLUGIN_ROOT", "COPILOT_PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT")
 _PLUGIN_DATA_NAMES = ("PLUGIN_DATA", "COPILOT_PLUGIN_DATA", "CLAUDE_PLUGIN_DATA")
@@ -64,13 +63,13 @@ def expand_known(config: Mapping[str, Any], known: Mapping[str, str]) -> dict[st
 
 
 def resolve_server(
-    name: str, config: Mapping[str, Any], environ: Mapping[str, str]
+    name: str, config: Mapping[str, Any], environ: Mapping[str, str], plugin_data: Path = Path()
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The server's settings for the SDK, and the variables whose values went into them."""
     server: dict[str, Any] = {"tools": ["*"], **config}
     if "cwd" in server:
         server.setdefault("working_directory", server.pop("cwd"))
-    provided = _plugin_variables(server.pop("plugin_root", None))
+    provided = _plugin_variables(server.pop("plugin_root", None), str(plugin_data))
     expander = _Expander(name, {**environ, **provided})
 
     if env_file := server.pop("envFile", None):
@@ -152,10 +151,9 @@ def _map_text(value: Any, change: Callable[[str], str]) -> Any:
     return change(os.fspath(value)) if isinstance(value, str | os.PathLike) else value
 
 
-def _plugin_variables(root: str | None) -> dict[str, str]:
+def _plugin_variables(root: str | None, data: str) -> dict[str, str]:
     if root is None:
         return {}
-    data = str(new_folder("loaded-"))
     return dict.fromkeys(PLUGIN_ROOT_NAMES, root) | dict.fromkeys(_PLUGIN_DATA_NAMES, data)
 
 

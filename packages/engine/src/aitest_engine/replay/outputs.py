@@ -11,7 +11,7 @@ from pathlib import Path
 
 from aitest_engine.capture.outputs import is_preview
 from aitest_engine.guards.permissions import SHELL_TOOLS
-from aitest_engine.guards.redaction import MARKER
+from aitest_engine.guards.redaction import REDACTION_MARK
 from aitest_engine.replay.translation import Translation
 from aitest_evidence import ToolCall
 
@@ -66,7 +66,7 @@ class Outputs:
             text = translation.redactor.text(text).replace("\r\n", "\n")
             for pattern in (*volatile, _RUNTIME_WORDS, *[_STATUS] * (now.name in _STATUS_TOOLS)):
                 text = pattern.sub(lambda match: "<ignored>" * bool(match[0]), text)
-            text = MARKER.sub("[REDACTED:]", text)
+            text = REDACTION_MARK.sub("[REDACTED:]", text)
             if now.name in SHELL_TOOLS:
                 text = _LISTING.sub(r"\1\3 \2 ", text)
             return "\n".join(sorted(text.split("\n"))) if unordered else text
@@ -107,7 +107,7 @@ def _outcome(call: ToolCall) -> str:
 
 def _matches(expected: str, found: str) -> bool:
     """Where the recording had a secret, today may have a placeholder, or nothing."""
-    first, *rest = MARKER.split(expected)
+    first, *rest = REDACTION_MARK.split(expected)
     if expected == found or not rest:
         return expected == found
     # Atomic groups, or many secrets in one long line would take exponential time.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -12,21 +13,22 @@ from aitest_engine.capture import events as ev
 from aitest_engine.capture.outputs import read_spilled, spill_file
 from aitest_engine.capture.transcript import Transcript
 from aitest_engine.config import CopilotEval
-from aitest_engine.errors import RunStopped
-from aitest_engine.guards.redaction import MARKER, Redactor
+from aitest_engine.errors import LIMITS, RunStopped
+from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
 from aitest_engine.replay.outputs import Outputs
 from aitest_engine.replay.recording import Cue, folders_of
 from aitest_engine.replay.replies import Track
 from aitest_engine.replay.translation import Translation
-from aitest_engine.replay.validity import LIMITS, mismatch, refusal
+from aitest_engine.replay.validity import mismatch, refusal
 from aitest_engine.wire.messages import ModelRequest, Reply
-from aitest_engine.wire.origin import Origin
-from aitest_engine.wire.stand_in import StandIn
+from aitest_engine.wire.stand_in import Origin, StandIn
 from aitest_evidence import EvalResult, ToolCall
 
 if TYPE_CHECKING:
     from aitest_engine.session.run import Run
     from aitest_engine.session.setup import Setup
+
+_STAMP = r"<current_datetime>[^<]*"
 
 
 def drift(message: str) -> RunStopped:
@@ -101,7 +103,19 @@ class Player:
                     f"The run ended earlier than its recording: {track.label} used"
                     f" {track.played} of its {len(track.turns)} replies."
                 )
+        if now == "completed" and (changed := self._changed_hook_text()):
+            return drift(f"What a hook tells the model has changed: {changed:.300}")
         return stopped
+
+    def _changed_hook_text(self) -> str | None:
+        assert self._playing is not None
+        turns = (turn for _, run in self._playing.walk() for turn in run.turns)
+        then = [self._translation.text(turn.content) for turn in turns if turn.role == "hook"]
+        hooks = (e.payload for e in self._run.events if isinstance(e.payload, ev.HookEnded))
+        now = [text for hook in hooks for text in hook.texts()]
+        for volatile in (_STAMP, *self._agent.replay_ignore):
+            then, now = ([re.sub(volatile, "", text) for text in texts] for texts in (then, now))
+        return min(set(then) ^ set(now), default=None)
 
     async def _answer(self, request: ModelRequest, origin: Origin) -> Reply:
         if origin.agent_id not in self._tracks:
@@ -172,6 +186,6 @@ def _reading_call(parent: EvalResult, agent_id: str | None) -> str | None:
 
 
 def _remedy(call: ToolCall) -> str:
-    if absent := MARKER.search(repr(call.arguments)):
+    if absent := REDACTION_MARK.search(repr(call.arguments)):
         return f"The call had the secret {absent[0]}, which this run does not have. Set it."
     return "If the change is meant, record again. If it differs on every run, use replay_ignore."

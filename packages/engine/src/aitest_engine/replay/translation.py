@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from aitest_engine.guards.redaction import MARKER, Redactor
+from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
 from aitest_engine.replay.swaps import Swaps, map_text, path_pairs
 
 _SHELL_ID = re.compile(r"shellId: (\d+)")
@@ -60,7 +60,7 @@ class Translation:
             found = (value for value, label in labels.items() if marker[0] == f"[REDACTED:{label}]")
             return next(found, marker[0])
 
-        return MARKER.sub(secret, text)
+        return REDACTION_MARK.sub(secret, text)
 
     def _add(self, pairs: Iterable[tuple[str, str]]) -> None:
         if added := dict(pairs):

@@ -6,16 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 
 from aitest_engine.config import CopilotEval
+from aitest_engine.errors import LIMITS
 from aitest_engine.replay.recording import session_of
 from aitest_evidence import EvalResult
-
-LIMITS = {
-    "tool_budget_exceeded": "max_tool_calls",
-    "turn_limit_exceeded": "max_turns",
-    "token_budget_exceeded": "max_tokens",
-    "cost_budget_exceeded": "max_cost_usd",
-}
-"""The endings that replaying the same replies brings about again, each with its setting."""
 
 _MOST_NAMED = 10
 _INPUTS = {

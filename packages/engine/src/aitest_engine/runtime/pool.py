@@ -68,6 +68,7 @@ class Runtime:
         # The sandbox lets a shell write in the runtime's temporary folder, so that is private too.
         environment = dict(self.settings.environment)
         environment |= dict.fromkeys(TEMPORARY_FOLDER_VARIABLES, str(self.temporary))
+        environment["COPILOT_MCP_TOOL_CACHE"] = "false"  # It would outlast the run.
         command = ["node", str(program)] if program.suffix == ".js" else [str(program)]
         command += ["--headless", "--stdio", "--no-auto-update", "--log-level", "none"]
         if not self.settings.signed_in:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 
 from aitest_engine.config import CopilotEval
 from aitest_engine.errors import RunStopped
@@ -10,6 +11,7 @@ from aitest_engine.harness import Harness
 from aitest_engine.session.lifecycle import Session
 from aitest_engine.session.message import HURRIED_S, UNHURRIED_S, Message, add_cleanup_failure
 from aitest_engine.session.run import Run
+from aitest_engine.threads import errors_reported
 from aitest_evidence import EvalResult
 
 _open: set[Conversation] = set()
@@ -38,18 +40,25 @@ class Conversation:
                 if cue:
                     self._session.follow(cue)
                 result = self._last = await Message(self._session, run).result(last=last)
-                if on_result := harness.on_result:
-                    on_result(result)
+                with errors_reported("on_result"):
+                    if harness.on_result and inspect.isawaitable(done := harness.on_result(result)):
+                        await done
                 return result
         finally:
             self._runs.remove(run)
             if self._session.link is None and not self._runs:
                 _open.discard(self)
 
-    async def close(self, *, hurried: bool) -> None:
-        """End the session. A failure to clean up is written into the last result."""
+    async def interrupt(self) -> None:
+        """Stop the messages that were sent, and wait for their results."""
         for run in self._runs:
             run.stop(interrupted())
+        async with self._one_at_a_time:
+            pass
+
+    async def close(self, *, hurried: bool) -> None:
+        """End the session. A failure to clean up is written into the last result."""
+        await self.interrupt()
         async with self._one_at_a_time:
             patience_s = HURRIED_S if hurried else UNHURRIED_S
             failure = await self._session.end(None, patience_s, gently=not hurried)
@@ -58,5 +67,5 @@ class Conversation:
                 add_cleanup_failure(self._last, self._session.redactor.text(failure.message))
 
 
-async def close_all() -> None:
-    await asyncio.gather(*(conversation.close(hurried=True) for conversation in list(_open)))
+async def interrupt_all(*, close: bool) -> None:
+    await asyncio.gather(*(c.close(hurried=True) if close else c.interrupt() for c in list(_open)))

@@ -13,17 +13,16 @@ from typing import Any
 
 import msgspec
 
-from aitest_engine.guards.redaction import MARKER, Redactor
+from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
 from aitest_engine.replay.swaps import Swaps, map_text, path_pairs
 from aitest_engine.session.preflight import Inventory
 from aitest_engine.session.prompt import Prompt
 from aitest_engine.session.setup import Setup
 from aitest_engine.testing import ScriptedModel
-from aitest_engine.tools import adapt_tools
 
 _NOT_CONTENT = re.compile(r"\..*|__pycache__|node_modules|evals|aitest-reports|Thumbs\.db")
 _SKILL_FOLDERS = ("references", "scripts", "assets")
-_AGENT_PARTS = ("description", "prompt", "tools", "model", "skills")
+_NOT_AN_AGENTS_MEANING = ("id", "path", "pluginId", "source", "mcpServers", "mcp_servers")
 
 
 def input_digests(
@@ -39,7 +38,7 @@ def input_digests(
 
     def lasting(text: str) -> str:
         # Without secrets: one may change between runs, and its hash would help to guess it.
-        return MARKER.sub("<secret>", redactor.text(named(text))).replace("\r\n", "\n")
+        return REDACTION_MARK.sub("<secret>", redactor.text(named(text))).replace("\r\n", "\n")
 
     def digest(value: Any) -> str:
         plain = map_text(value, lasting)
@@ -90,12 +89,17 @@ def _inputs(
     for plugin in setup.plugins:
         if plugin.hooks:
             yield f"hooks:{plugin.metadata.name}", _plain(plugin.hooks)
-    for custom in inventory.agents:
-        yield f"agent:{custom['name']}", [custom.get(part) for part in _AGENT_PARTS]
+    given = {custom["name"]: custom for custom in setup.agents}
+    for listed in inventory.agents:
+        parts = given.get(listed["name"], listed).items()
+        yield (
+            f"agent:{listed['name']}",
+            _plain({k: v for k, v in parts if k not in _NOT_AN_AGENTS_MEANING}),
+        )
     # Copilot's own tools and servers are left out: they vary with its version and the login.
     servers = {*setup.servers, *(n for a in inventory.agents for n in a.get("mcpServers") or ())}
-    local = {tool.name for tool in adapt_tools(agent.tools)}
-    for tool in inventory.tools:
+    local = {tool.name for tool in setup.tools}
+    for tool in inventory.tools or ():
         if tool.server_name in servers or tool.name in local:
             yield f"tool:{tool.name}", [tool.description, tool.input_schema]
 

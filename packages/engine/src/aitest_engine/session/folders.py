@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from aitest_engine.config import StrPath
+from aitest_engine.loaders.files import StrPath
 from aitest_engine.session.link import Link
 from aitest_engine.session.preflight import Inventory
 

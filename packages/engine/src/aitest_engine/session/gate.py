@@ -24,7 +24,7 @@ Hook = Callable[[dict[str, Any], Any], Awaitable[Any]]
 _WAITING_TOOLS = ("task", "read_agent", "write_agent")
 
 
-class Gate:
+class ToolGate:
     """Runs the user's hooks, then the limits and the guards.
 
     The runtime has no hook before a model request, but it waits for each of these. So a run that

@@ -19,7 +19,8 @@ from aitest_engine.session.preflight import Inventory, preflight
 from aitest_engine.session.run import Run
 from aitest_engine.session.setup import Setup
 from aitest_engine.testing import ScriptedModel
-from aitest_engine.wire.origin import Responder
+from aitest_engine.tools import adapt_tools
+from aitest_engine.wire.stand_in import StandIn
 from aitest_engine.workspace import new_folder, prepare_workspace, remove_tree
 from aitest_evidence import Source
 
@@ -39,13 +40,14 @@ class Session:
         """It answers in place of the model, if the session is a replay."""
         self.redactor = Redactor()
         self.redactor.learn(agent)
+        self.tools = adapt_tools(agent.tools)
         self.inventory = Inventory()
         self.workspace: Path | None = None
         self.link: Link | None = None
         self.ready = False
         """Whether it has passed the preflight."""
         self.turns = 0
-        self.premium_requests = 0.0
+        self.premium_requests: float | None = 0.0
         self._scratch: Path | None = None
         self._ended: RunStopped | None = None
         self._has_chosen = False
@@ -93,6 +95,7 @@ class Session:
         setup = Setup(
             agent,
             session_id,
+            tools=self.tools,
             workspace=self.workspace,
             scratch=self._scratch,
             redactor=self.redactor,
@@ -103,7 +106,7 @@ class Session:
         await asyncio.shield(self.link.runtime.booting)
         return self.link
 
-    def _responder(self) -> Responder | None:
+    def _responder(self) -> StandIn | None:
         if self.player:
             return self.player.responder
         provider = self.agent.provider
@@ -116,7 +119,8 @@ class Session:
         if link.setup.hosted:
             await check_login(link)
         await preflight(link, self.inventory)
-        link.gate.asks_permission.update(t.name for t in self.inventory.tools if t.server_name)
+        from_servers = (tool.name for tool in self.inventory.tools or () if tool.server_name)
+        link.gate.asks_permission.update(from_servers, (tool.name for tool in self.tools))
         self.ready = True
 
     async def end(

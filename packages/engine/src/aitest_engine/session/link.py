@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import dataclasses
 import uuid
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from aitest_engine.capture import events as ev
@@ -17,13 +17,13 @@ from aitest_engine.guards.permissions import SHELL_TOOLS
 from aitest_engine.guards.processes import end_processes
 from aitest_engine.guards.redaction import Redactor, encodable
 from aitest_engine.runtime import pool
-from aitest_engine.session.gate import Gate
+from aitest_engine.session.gate import ToolGate
 from aitest_engine.session.login import refuse_if_offline
 from aitest_engine.session.run import Run
 from aitest_engine.session.setup import Setup
 from aitest_engine.threads import CallbackError
 from aitest_engine.tools.base import LocalTool, ToolContext, ToolOutput
-from aitest_engine.wire.origin import Responder
+from aitest_engine.wire.stand_in import StandIn
 
 if TYPE_CHECKING:
     import httpx
@@ -44,15 +44,16 @@ class Link:
         setup: Setup,
         run: Run,
         redactor: Redactor,
-        responder: Responder | None,
+        responder: StandIn | None,
     ) -> None:
         self.session_id, self.setup, self.run = session_id, setup, run
         self.redactor, self.responder = redactor, responder
         self.runtime = pool.acquire(setup.runtime_settings(), session_id)
-        self.gate = Gate(setup, setup.boundary(self.runtime.temporary), run)
+        self.gate = ToolGate(setup, setup.boundary(self.runtime.temporary), run)
         self.subagents: dict[str, ev.SubagentStarted] = {}
         self.tools_changed = False
         self.lost: RunStopped | None = None
+        self._progress: dict[str, tuple[str | None, Callable[[], str]]] = {}
         self._markers = {session_id}  # A subagent's processes carry a session id of its own.
         self._opened: dict[str, asyncio.Task[Any]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -81,6 +82,14 @@ class Link:
     def payloads(self, kind: type[T]) -> list[T]:
         return [event.payload for event in self.run.events if isinstance(event.payload, kind)]
 
+    def unfinished_outputs(self) -> list[ev.Event]:
+        """What the calls that were cut off had printed, which often says why they hung."""
+        progress, self._progress = self._progress, {}
+        return [
+            ev.Event(ev.WholeOutput(id_, read() or None), who)
+            for id_, (who, read) in progress.items()
+        ]
+
     async def try_servers(self, servers: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Start `servers` in a session of their own, stop them again, and say how they fared."""
         trial = str(uuid.uuid4())
@@ -100,6 +109,9 @@ class Link:
         kind = raw.get("type")
         if kind == "permission.requested":
             self._in_background(self._answer_permission(raw))
+        elif kind == "tool.execution_partial_result" and isinstance(data := raw.get("data"), dict):
+            so_far = str(data.get("partialOutput", ""))
+            self._progress[str(data.get("toolCallId"))] = raw.get("agentId"), lambda: so_far
         self.tools_changed |= kind == "mcp.tools.list_changed"
         if (event := ev.decode_event(raw, known_to_sdk=known_to_sdk)) is None:
             return
@@ -109,6 +121,7 @@ class Link:
             case ev.Usage(accounting=accounting) if accounting:
                 self._markers.add(accounting.source_session_id)
             case ev.ToolCompleted() as completed:
+                self._progress.pop(completed.tool_call_id, None)
                 self.gate.call_ended(completed.tool_call_id)
             case ev.Gap() if kind == "session.idle" and not raw.get("agentId"):
                 self.run.idle.set()  # Even unreadable, it is the end.
@@ -120,20 +133,22 @@ class Link:
         self.run.stop(self.lost)
 
     async def on_tool_call(self, tool: LocalTool, invocation: Any) -> ToolOutput:
-        run, setup = self.run, self.setup
+        run, setup, call_id = self.run, self.setup, invocation.tool_call_id
         self._ran_cli_tool |= tool.starts_processes
         context = ToolContext(
             caller=run.caller,
             workspace=setup.workspace,
             scratch=setup.scratch,
             environment=setup.environment.of_agent,
+            report_progress=lambda read: self._progress.update(
+                {call_id: (invocation.agent_id, read)}
+            ),
             invocation=invocation,
         )
         try:
             output = _fit_to_send(await tool.run(invocation.arguments, context))
         except CallbackError as error:
             output = ToolOutput(error=encodable(str(error)))
-        call_id = invocation.tool_call_id
         whole = ev.WholeOutput(
             call_id, output.text, output.gaps, output.images, output.exit_code, output.structured
         )

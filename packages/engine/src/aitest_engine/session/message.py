@@ -16,10 +16,10 @@ from aitest_engine.guards.limits import Budget
 from aitest_engine.pricing import load_prices
 from aitest_engine.replay.player import drift
 from aitest_engine.session.digests import input_digests
+from aitest_engine.session.failures import explained, unexpected
 from aitest_engine.session.folders import named_folders
 from aitest_engine.session.lifecycle import Session
 from aitest_engine.session.link import Link
-from aitest_engine.session.login import explained, unexpected
 from aitest_engine.session.preflight import list_tools
 from aitest_engine.session.run import Run
 from aitest_evidence import EvalResult, McpServerStatus
@@ -27,6 +27,9 @@ from aitest_evidence import EvalResult, McpServerStatus
 # Out of time, we wait this long for the abort and as long again for the session's end.
 HURRIED_S = 0.7
 UNHURRIED_S = 10.0
+_HURRIED_FILES_S = 0.4
+
+_PLAIN_EVENTS = (ev.UserMessage, ev.Usage, ev.RequestStarted, ev.SubagentStarted, ev.Idle)
 
 _RECORD_AGAIN = "Record it again, or let changed runs go live (--aitest-live-if-changed)."
 _TOO_LATE = (
@@ -56,19 +59,22 @@ class Message:
         await self._until_halted()
         if link := session.link:
             await link.abort(self._patience_s())
-            await self._read_from(link)
+            with run.capturing("The whole of a long output"):
+                await self._read_long_outputs(link)
+            with run.capturing("The session's totals"):
+                await self._read_totals(link)
         if session.player and run.prompt_sent:
-            run.stopped = session.player.ending(run.stopped)
+            with run.capturing("The comparison with the recording"):
+                run.stopped = session.player.ending(run.stopped)
         failure, why = None, None if session.ready else run.stopped
         if run.stopped and run.stopped.reason == "replay_drift":
             why = drift("An earlier message of this conversation could not be replayed.")
         if last or why or not session.ready:
             failure = await session.end(why, self._patience_s(), gently=run.stopped is None)
-        if self._snapshot:
-            self._facts.file_changes = await asyncio.to_thread(self._snapshot.changes)
-            run.events += (ev.Event(ev.Gap(gap)) for gap in self._snapshot.gaps)
-        self._facts.duration_ms = (time.perf_counter() - self._began) * 1000
-        result = self._folded()
+        with run.capturing("The changes to files"):
+            await self._read_file_changes()
+        events, run.events = run.events, []  # What comes now belongs to the next message.
+        result = await asyncio.to_thread(self._result_of, events)
         if failure:
             add_cleanup_failure(result, session.redactor.text(failure.message))
         return result
@@ -112,7 +118,7 @@ class Message:
         session, run = self._session, self._run
         if (player := session.player) is None:
             return link
-        tools = [tool.name for tool in session.inventory.tools]
+        tools = [tool.name for tool in session.inventory.tools or ()]
         if (objection := player.objection(self._facts.input_digests or {}, tools)) is None:
             player.begin(run, link.setup, session.folders)
             return link
@@ -151,50 +157,65 @@ class Message:
         else:
             run.stop(RunStopped("timeout", f"The run timed out: it did not end within {limit}."))
 
-    def _patience_s(self) -> float:
-        """How long to wait for the runtime: never much past the time limit, nor an interruption."""
+    def _time_left_s(self) -> float:
         stopped = self._run.stopped
         if self._timer is None or (stopped and stopped.reason == "interrupted"):
-            return HURRIED_S
-        left = self._timer.when() - asyncio.get_running_loop().time()
-        return max(HURRIED_S, min(UNHURRIED_S, left))
+            return 0.0
+        return self._timer.when() - asyncio.get_running_loop().time()
 
-    async def _read_from(self, link: Link) -> None:
-        """What only a session that is still open can tell."""
-        session, run = self._session, self._run
+    def _patience_s(self) -> float:
+        """How long to wait for the runtime: never much past the time limit, nor an interruption."""
+        return max(HURRIED_S, min(UNHURRIED_S, self._time_left_s()))
+
+    async def _read_long_outputs(self, link: Link) -> None:
         if any(spill_file(completed) for completed in link.payloads(ev.ToolCompleted)):
-            spilled = read_spilled(list(run.events), link.setup.large_outputs)
-            run.events += await asyncio.to_thread(list, spilled)
-        if link.lost or not run.prompt_sent:
-            return
-        try:
-            async with asyncio.timeout(self._patience_s()):
-                if link.setup.hosted:
-                    total = (await link.rpc("usage.getMetrics"))["totalPremiumRequestCost"]
-                    self._facts.premium_requests = round(total - session.premium_requests, 9)
-                    session.premium_requests = total
-                if link.tools_changed:
-                    tools = [*session.inventory.tools, *await list_tools(link)]
-                    session.inventory.tools = list({tool.name: tool for tool in tools}.values())
-        except Exception as error:
-            run.note(ev.Gap(f"The session's totals could not be read: {error!r}"))
+            spilled = read_spilled(list(self._run.events), link.setup.large_outputs)
+            whole = await asyncio.to_thread(list, spilled)
+            self._run.events += whole
+        if self._run.stopped:
+            self._run.events += link.unfinished_outputs()
 
-    def _folded(self) -> EvalResult:
+    async def _read_totals(self, link: Link) -> None:
+        session = self._session
+        if link.lost or not self._run.prompt_sent:
+            return
+        async with asyncio.timeout(self._patience_s()):
+            if link.setup.hosted:
+                before, session.premium_requests = session.premium_requests, None
+                total = (await link.rpc("usage.getMetrics"))["totalPremiumRequestCost"]
+                self._facts.premium_requests = None if before is None else round(total - before, 9)
+                session.premium_requests = total
+            if link.tools_changed:
+                tools = [*(session.inventory.tools or ()), *await list_tools(link)]
+                session.inventory.tools = list({tool.name: tool for tool in tools}.values())
+
+    async def _read_file_changes(self) -> None:
+        if snapshot := self._snapshot:
+            patience_s = max(self._time_left_s(), _HURRIED_FILES_S)
+            self._facts.file_changes = await asyncio.to_thread(snapshot.changes, patience_s)
+            self._run.events += (ev.Event(ev.Gap(gap)) for gap in snapshot.gaps)
+
+    def _result_of(self, events: list[ev.Event]) -> EvalResult:
         session, run, facts = self._session, self._run, self._facts
         if run.stopped:
             facts.stop_reason, facts.error = run.stopped.reason, run.stopped.message
         facts.source, facts.prompt_sent = session.source, run.prompt_sent
-        facts.configuration = saved_configuration(session.agent, session.workspace, session.folders)
-        inventory = session.inventory
-        facts.tools, facts.servers, facts.skills = (
-            inventory.tools,
-            inventory.servers,
-            inventory.skills,
-        )
-        facts.instruction_files = inventory.instruction_files
-        events, run.events = run.events, []  # What comes now belongs to the next message.
+        facts.duration_ms = (time.perf_counter() - self._began) * 1000
+        facts.tools, facts.skills = session.inventory.tools, session.inventory.skills
+        facts.servers = session.inventory.servers
+        facts.instruction_files = session.inventory.instruction_files
         redactions: list[str] = []
-        result = session.redactor.value(fold(events, facts), "", redactions)
+        try:
+            facts.configuration = saved_configuration(
+                session.agent, session.tools, session.workspace, session.folders
+            )
+            result = session.redactor.value(fold(events, facts), "", redactions)
+        except Exception as error:
+            # A fault of ours must not lose what the run cost, nor how it ended.
+            kept = [event for event in events if isinstance(event.payload, _PLAIN_EVENTS)]
+            kept.append(ev.Event(ev.Gap(f"Most of this run could not be captured: {error!r}")))
+            facts.configuration = {"name": session.agent.name, "model": session.agent.model}
+            result = session.redactor.value(fold(kept, facts), "", redactions)
         _place_redactions(result, list(dict.fromkeys(redactions)))
         if session.workspace:
             result.bind_workspace(session.workspace)

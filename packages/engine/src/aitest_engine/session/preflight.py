@@ -35,7 +35,7 @@ class Inventory:
 
     servers: list[McpServerStatus] | None = None
     skills: SkillDiscovery | None = None
-    tools: list[ToolInfo] = field(default_factory=list)
+    tools: list[ToolInfo] | None = None
     instruction_files: list[InstructionFile] = field(default_factory=list)
     instructions: list[dict[str, Any]] = field(default_factory=list)
     agents: list[dict[str, Any]] = field(default_factory=list)
@@ -77,6 +77,11 @@ def _check_programs(link: Link) -> None:
 async def _check_agents(link: Link, inventory: Inventory) -> None:
     setup = link.setup
     inventory.agents = (await link.rpc("agent.list", includePrompt=True))["agents"]
+    for listed in (await link.rpc("agent.list", includeBuiltInAgents=True))["agents"]:
+        name = listed["name"]
+        ours = any(custom["name"] == name for custom in setup.agents)
+        if ours and listed.get("source") == "builtin" and name != setup.agent.active_agent:
+            _fail(f"Copilot's own agent {name!r} would run in place of yours. Rename yours.")
     loaded = {agent["name"] for agent in inventory.agents}
     expected = [*setup.agents, *(agent for plugin in setup.plugins for agent in plugin.agents)]
     for name in (agent["name"] for agent in expected if agent["name"] not in loaded):
@@ -120,6 +125,12 @@ async def _check_servers_and_tools(link: Link, inventory: Inventory) -> None:
         _refuse_failed(map(_status, ours), link)
     for name in setup.servers.keys() - {server.name for server in inventory.servers}:
         _fail(f"The runtime dropped the MCP server {name!r}. Check its name and its settings.")
+    for name, server in setup.servers.items():
+        if "*" not in (chosen := server.get("tools") or ["*"]):
+            listing = await link.rpc("mcp.listTools", serverName=name)
+            offered = {tool["name"] for tool in listing["tools"]}
+            for tool in sorted(set(chosen) - offered):
+                _fail(_unknown(f"The MCP server {name!r}", tool, "tool", offered))
     await link.rpc("tools.initializeAndValidate")
     inventory.tools = await list_tools(link)
     _check_tool_names(link, inventory)
@@ -139,7 +150,7 @@ async def list_tools(link: Link) -> list[ToolInfo]:
 
 def _check_tool_names(link: Link, inventory: Inventory) -> None:
     notices = [notice.message for notice in link.payloads(ev.ConfigurationNotice)]
-    known = {tool.name for tool in inventory.tools}
+    known = {tool.name for tool in inventory.tools or ()}
     for notice in notices:
         if notice.startswith(_DISABLED_TOOLS):
             known.update(notice.removeprefix(_DISABLED_TOOLS).split(", "))
@@ -185,7 +196,8 @@ async def _list_instructions(link: Link, inventory: Inventory) -> None:
 
 async def _check_skills(link: Link, inventory: Inventory) -> None:
     setup = link.setup
-    if not (setup.under_test or setup.agent.disabled_skills or setup.agent.extra_config):
+    names_skills = setup.agent.disabled_skills or any("skills" in a for a in setup.agents)
+    if not (setup.under_test or names_skills or setup.agent.extra_config):
         inventory.skills = SkillDiscovery(skills=[], warnings=[], errors=[], complete=True)
         return
     diagnosis = await link.rpc("skills.reload")
@@ -200,6 +212,9 @@ async def _check_skills(link: Link, inventory: Inventory) -> None:
     names = {skill.name for skill in skills}
     for name in set(setup.agent.disabled_skills) - names:
         _fail(_unknown("disabled_skills", name, "skill", names))
+    for custom in setup.agents:
+        for name in set(custom.get("skills", ())) - names:
+            _fail(_unknown(f"The agent {custom['name']!r}", name, "skill", names))
     loaded = {Path(skill.path).resolve() for skill in skills if skill.path}
     for file in await asyncio.to_thread(_expected_skills, link):
         if file.resolve() not in loaded:
@@ -221,6 +236,9 @@ def _expected_skills(link: Link) -> list[Path]:
         expected += skill_files(Path(folder)) or _fail(
             f"skill_directories names {folder}, which has no SKILL.md, nor a folder with one."
         )
+        for file in Path(folder).glob("*/[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"):
+            if not any(file.is_relative_to(skill.parent) for skill in expected):
+                _fail(f"The runtime would pass over {file}. Rename it to SKILL.md.")
     return expected
 
 

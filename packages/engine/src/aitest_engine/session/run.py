@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -36,14 +36,21 @@ class Run:
         self.idle = asyncio.Event()
         self.last_error: ev.SessionError | None = None
         self.agents_with_known_tools: set[str] = set()
-        self._earlier_calls: dict[
-            str, list[str]
-        ] = {}  # For each call, those before it in its reply.
+        # For each call that waits to be admitted, those before it in its reply.
+        self._earlier_calls: dict[str, list[str]] = {}
         self._turn_reserved: set[str | None] = set()
         self._news = asyncio.Event()
 
     def note(self, payload: Any, agent_id: str | None = None) -> None:
         self.events.append(ev.Event(payload, agent_id, time=datetime.now(UTC)))
+
+    @contextlib.contextmanager
+    def capturing(self, what: str) -> Iterator[None]:
+        """The run has been paid for, so a failure here costs only this part of its evidence."""
+        try:
+            yield
+        except Exception as error:
+            self.note(ev.Gap(f"{what} could not be captured: {error!r}"))
 
     def stop(self, stopped: RunStopped) -> None:
         """End the run now."""
@@ -72,8 +79,9 @@ class Run:
                 self.reserve_turn(event.agent_id)  # For a request that nothing announced.
                 if self.stopped:
                     self.halted.set()
-            case (ev.Usage() as usage) | ev.Compacted(compaction_tokens_used=ev.Usage() as usage):
-                self.spend(lambda: self.budget.take_usage(usage_info(usage)))
+            case ev.Usage() | ev.Compacted() as paid:
+                if usage := paid if isinstance(paid, ev.Usage) else paid.usage():
+                    self.spend(lambda: self.budget.take_usage(usage_info(usage)))
             case ev.AssistantMessage(model=str()) as message:
                 self._replied(message, event.agent_id)
             case ev.ServerChanged(status="failed") as server if event.agent_id:

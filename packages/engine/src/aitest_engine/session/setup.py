@@ -10,14 +10,14 @@ from typing import Any
 
 from aitest_engine.config import CopilotEval
 from aitest_engine.errors import RunStopped
-from aitest_engine.guards.environment import Environment
+from aitest_engine.guards.environment import ChildVariables
 from aitest_engine.guards.paths import Boundary
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.loaders import Plugin, load_plugin
 from aitest_engine.loaders.agents import session_agent
 from aitest_engine.loaders.variables import resolve_server
 from aitest_engine.runtime.pool import Settings
-from aitest_engine.tools import adapt_tools
+from aitest_engine.tools.base import LocalTool
 from aitest_engine.wire.stand_in import provider_for
 
 # Nothing of the user's own Copilot set-up, and nothing of an earlier run, enters a session.
@@ -44,6 +44,7 @@ class Setup:
         agent: CopilotEval,
         session_id: str,
         *,
+        tools: list[LocalTool],
         workspace: Path,
         scratch: Path,
         redactor: Redactor,
@@ -52,6 +53,7 @@ class Setup:
     ) -> None:
         self.agent, self.workspace, self.scratch = agent, workspace, scratch
         self._model = model
+        self.tools = tools
         self.stand_in = stand_in
         """Whether a script or a recording answers in place of a model."""
         self.hosted = (
@@ -61,7 +63,7 @@ class Setup:
         self.temporary = scratch / "tmp"
         self.large_outputs = self.temporary / "output"
         self.large_outputs.mkdir(parents=True)
-        self.environment = Environment(agent.env, redactor.secrets, session_id, self.temporary)
+        self.environment = ChildVariables(agent.env, redactor.secrets, session_id, self.temporary)
         _check_folders(agent)
         try:
             self.plugins: list[Plugin] = [load_plugin(path) for path in agent.plugin_directories]
@@ -71,8 +73,12 @@ class Setup:
             self.agents = [self._agent(session_agent(custom)) for custom in agent.custom_agents]
         except ValueError as error:
             raise RunStopped("startup_error", str(error)) from error
-        for plugin in (plugin for plugin in self.plugins if plugin.refusal):
-            raise RunStopped("startup_error", f"{plugin.path}: {plugin.refusal}")
+        for plugin in self.plugins:
+            if faults := plugin.refusal or " ".join(plugin.broken):
+                raise RunStopped(
+                    "startup_error",
+                    f"The runtime would drop part of the plugin {plugin.path}. {faults}",
+                )
 
     @property
     def starts_processes(self) -> bool:
@@ -129,7 +135,7 @@ class Setup:
             "working_directory": str(self.workspace),
             "system_message": None if agent.instructions is None else instructions,
             "mcp_servers": self.servers,
-            "tools": adapt_tools(agent.tools),
+            "tools": self.tools,
             "custom_agents": self.agents,
             "enable_skills": bool(self.under_test) or None,
             "disabled_skills": agent.disabled_skills,
@@ -186,7 +192,7 @@ class Setup:
             return None
         needed = {
             "skill": self.under_test,
-            "task": self.agents or self.plugins,
+            "task": self.agents,
             "ask_user": self.agent.ask_user,
         }
         return ["custom:*", "mcp:*", *(tool for tool, reason in needed.items() if reason)]
@@ -194,7 +200,9 @@ class Setup:
     def _servers(self, servers: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
         environment, resolved = self.environment, {}
         for name, given in servers.items():
-            server, _ = resolve_server(name, given, {**environment.parent, **self.agent.env})
+            server, _ = resolve_server(
+                name, given, {**environment.parent, **self.agent.env}, self.temporary
+            )
             if "command" in server:
                 # A server is the user's own program, and inherits what it would outside a test.
                 server["env"] = {**environment.hidden, **environment.of_session, **server["env"]}

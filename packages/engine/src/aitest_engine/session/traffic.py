@@ -9,7 +9,7 @@ import httpx
 from aitest_engine.capture.events import ToolsOffered
 from aitest_engine.errors import RunStopped
 from aitest_engine.wire.audit import audit_request, is_model_request, offered_tools
-from aitest_engine.wire.origin import Origin
+from aitest_engine.wire.stand_in import Origin
 
 if TYPE_CHECKING:
     from aitest_engine.runtime.client import Sent
@@ -43,7 +43,6 @@ async def _origin(link: Link, sent: Sent) -> Origin:
         await link.run.catch_up(lambda: sent.agent_id in link.subagents)
     started = link.subagents.get(sent.agent_id or "")
     return Origin(
-        request_id=sent.request_id,
         purpose=sent.purpose,
         agent_id=sent.agent_id,
         agent_name=started.agent_name if started else None,

@@ -92,15 +92,20 @@ async def _run(tool: CLITool, arguments: Any, context: ToolContext) -> ToolOutpu
     # Files, not pipes: a child that outlives the program would hold a pipe open.
     folder = Path(tempfile.mkdtemp(dir=context.scratch))
     (folder / "in").write_text(given.stdin, encoding="utf-8", newline="")
+    context.report_progress(lambda: _output(folder, None).text or "")
     try:
         exit_code = await _execute([program, *fixed, *given.args], folder, context)
     except (OSError, ValueError) as error:
         return ToolOutput(error=f"{tool.name} could not be started: {error}")
+    return _output(folder, exit_code)
+
+
+def _output(folder: Path, exit_code: int | None) -> ToolOutput:
     (stdout, out_gaps), (stderr, err_gaps) = (
         read_output(folder / "out"),
         read_output(folder / "err"),
     )
-    text = stdout + stderr
+    text = stdout + "\n" * bool(stdout and stderr and not stdout.endswith("\n")) + stderr
     return ToolOutput(
         text=text,
         exit_code=exit_code,

@@ -23,7 +23,6 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
-@functools.lru_cache(maxsize=256)
 def adapt_function(function: Callable[..., Any]) -> LocalTool:
     named: Any = function.func if isinstance(function, functools.partial) else function
     name = getattr(named, "__name__", type(named).__name__)
@@ -69,14 +68,25 @@ def _arguments_model(function: Callable[..., Any]) -> type[pydantic.BaseModel]:
 def _as_output(value: Any) -> ToolOutput:
     if is_sdk_result(value):
         return read_sdk_result(value)
-    parts = value if isinstance(value, list | tuple) else [value]
-    if images := [part for part in parts if isinstance(part, ImageContent)]:
-        texts = [_as_text(part) for part in parts if not isinstance(part, ImageContent)]
-        return ToolOutput(text="\n".join(texts) if texts else None, images=images)
     if isinstance(value, bytes):
         return ToolOutput(error="The tool returned bytes. Return text, or an ImageContent.")
-    return ToolOutput(text=None if value is None else _as_text(value))
+    images: list[ImageContent] = []
 
+    def other(part: Any) -> str:
+        if not isinstance(part, ImageContent):
+            return str(part)
+        images.append(part)
+        return f"<image {len(images)}>"
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else pydantic_core.to_json(value, fallback=str).decode()
+    def as_text(part: Any) -> str:
+        return (
+            part if isinstance(part, str) else pydantic_core.to_json(part, fallback=other).decode()
+        )
+
+    parts = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(part, ImageContent) for part in parts):
+        images += (part for part in parts if isinstance(part, ImageContent))
+        texts = [as_text(part) for part in parts if not isinstance(part, ImageContent)]
+    else:
+        texts = [] if value is None else [as_text(value)]
+    return ToolOutput(text="\n".join(texts) if texts else None, images=images)

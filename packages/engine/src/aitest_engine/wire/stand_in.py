@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from aitest_engine.errors import RunStopped
 from aitest_engine.wire.messages import ModelRequest, Reply
-from aitest_engine.wire.origin import Origin
 from aitest_engine.wire.reading import UnreadableRequest, decode_body, read_request
 from aitest_engine.wire.writing import write_chat_reply
 
@@ -28,8 +28,20 @@ def provider_for(model_name: str | None) -> dict[str, Any]:
     }
 
 
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The agent behind one request. The last three fields are None for the main agent."""
+
+    purpose: str | None
+    """The runtime's `interaction_type`, which tells a conversation from a compaction."""
+    agent_id: str | None
+    agent_name: str | None
+    call_id: str | None
+    """The `task` call that started the subagent."""
+
+
 class StandIn:
-    """A `Responder` for `provider_for`, made of a function from each request to its reply."""
+    """Answers a session that has `provider_for`, with a function that may raise `RunStopped`."""
 
     def __init__(self, answer: Callable[[ModelRequest, Origin], Awaitable[Reply]]) -> None:
         self._answer = answer

@@ -1,0 +1,32 @@
+"""Puts the SDK's and the runtime's errors in words that help."""
+
+from __future__ import annotations
+
+import re
+
+from aitest_engine.capture.events import SessionError
+from aitest_engine.errors import RunStopped
+from aitest_engine.session.login import HOW_TO_LOG_IN
+
+CHECK_THE_NETWORK = "Check the network, and HTTPS_PROXY if you need a proxy."
+
+
+def unexpected(error: Exception, *, started: bool) -> RunStopped:
+    """An error of the SDK's or the runtime's, as the reason for which a run ends."""
+    cause = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
+    if refusal := re.search(r"Failed to fetch Copilot user info: (40[13].*)", cause):
+        cause = f"GitHub refused the token ({refusal[1]}). {HOW_TO_LOG_IN}"
+    elif "network fetch failed" in cause:
+        cause += f". {CHECK_THE_NETWORK}"
+    elif "overridesBuiltInTool" in cause:
+        cause = f"A tool has the name of one of Copilot's own. Rename it. The runtime says: {cause}"
+    return RunStopped("execution_error" if started else "startup_error", cause)
+
+
+def explained(error: SessionError, *, hosted: bool) -> RunStopped:
+    message = error.message
+    if error.status_code and str(error.status_code) not in message:
+        message += f" (HTTP {error.status_code})"
+    if hosted and error.error_type in ("authentication", "authorization"):
+        message += f" {HOW_TO_LOG_IN}"
+    return RunStopped("execution_error", message)
