@@ -78,6 +78,25 @@ DENIED = [
     "{python} - <<EOF\nopen('{out}/a', 'w')\nEOF",
     "curl -o{out}/a http://127.0.0.1:9/",
     "{out}/kept; rm {out}/kept",
+    "(cd sub && ls); cd .. && rm outside/kept",
+    "cd nope; cd .. && rm outside/kept",
+    "cd sub || true; rm ../../outside/kept",
+    "bash -c 'mkdir -p {out}/a/b'",
+    'rm -f "$(pwd)/../outside/kept"',
+    "rm -f */kept",
+    "D=..; rm $D/outside/kept",
+    "for f in a {out}/kept; do rm $f; done",
+    "bash <<EOF\nrm ../outside/kept\nEOF",
+    "cat <<EOF && rm ../outside/kept\ntext\nEOF",
+    "cat <<EOF > ../outside/a\ntext\nEOF",
+    'echo "$(rm ../outside/kept)"',
+    "> ../outside/a",
+    "(cd sub) > ../outside/a",
+    "cd sub | true; rm ../outside/kept",
+    "f() {{ rm ../outside/kept; }}; f",
+    "cat <<EOF > a\n$(rm ../outside/kept)\nEOF",
+    "echo ${{UNSET:-$(rm ../outside/kept)}}",
+    "rm ../outside/kept; echo 'unclosed",
 ]
 ALLOWED = [
     "cat /etc/os-release | head -1",
@@ -93,6 +112,15 @@ ALLOWED = [
     "echo 'see /etc/hosts' > notes",
     "grep -r /api/users . > found; sed -i s/a/b/ found",
     "cp {skill}/SKILL.md .",
+    "mkdir -p build && cd build && cp ../a . && touch ../i; cd ..",
+    "set -e\ncd sub\ntouch ../j > ../k",
+    "(cd sub; touch ../l)",
+    "sed -i \"s|'./util'|'../util'|; s#/usr/local#/opt#\" notes",
+    "git init -q; git commit -qm '/tmp is ~/.rc' || true",
+    "touch m$((10 / 2)); cut -d / -f1 notes > n",
+    "ln -s ../notes sub/notes",
+    "printf '#!/bin/sh\\ntrue' > o.sh && sh o.sh",
+    "PATH=$PWD/bin:/usr/bin:/bin touch p",
 ]
 
 
@@ -105,6 +133,7 @@ async def run_commands(commands, work, outside, **fields):
         working_directory=work,
         env={"OUT": str(outside)},
         skill_directories=[skill],
+        max_turns=None,
         **fields,
     )
     assert_whole(result)

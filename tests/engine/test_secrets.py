@@ -1,3 +1,5 @@
+import base64
+
 import msgspec
 import pytest
 
@@ -96,6 +98,13 @@ async def test_a_secret_that_is_one_of_our_words_leaves_the_result_valid():
         ("args", "Authorization: Bearer abcdef123", ["abcdef123"]),
         ("STORAGE", "Account=a;AccountKey=abcdef123==;Suffix=core", ["abcdef123=="]),
         ("ANYTHING", "ghp_" + "a1" * 18, ["ghp_" + "a1" * 18]),
+        ("header", "Authorization:Bearer abcdef123", ["abcdef123"]),
+        ("header", "X-API-Key:abcdef123", ["abcdef123"]),
+        ("config", '{"host": "example", "apiKey": "abcdef123"}', ["abcdef123"]),
+        ("DB", "Server=db;Password=two words;Port=1", ["two words"]),
+        ("PATH", "/opt/secret:/usr/bin:/bin", []),
+        ("PYTEST_CURRENT_TEST", "test_token.py::test_refresh (call)", []),
+        ("S3_KEY", "reports/2026/summary.csv", []),
         ("MAPS_KEY", "a1b2c3d4e5", ["a1b2c3d4e5"]),
         ("API_TOKEN", "1", []),
         ("SONAR_PROJECT_KEY", "inventory-2", []),
@@ -128,6 +137,7 @@ def test_what_programs_need_is_not_hidden(name):
         (f"'{TOKEN[:14]}...{TOKEN[-13:]}'", "'[REDACTED:bank.token]...[REDACTED:bank.token]'"),
         ('{"k": "two\\nlines \\"q\\""}', '{"k": "[REDACTED:secrets.0]"}'),
         (f"{TOKEN[:20]} but made-up-things", "[REDACTED:bank.token] but made-up-things"),
+        (base64.b64encode(f"me:a{TOKEN}".encode()).decode(), "bWU6YW1h[REDACTED:bank.token]ZQ=="),
         ("?k=two%0Alines%20%22q%22", "?k=[REDACTED:secrets.0]"),
         ("[REDACTED:bank.token] token", "[REDACTED:bank.token] [REDACTED:secrets.1]"),
     ],

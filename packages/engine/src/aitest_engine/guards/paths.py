@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
-import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.guards.shell_words import embedded_paths, program_of, segments
-
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|fd/\d+)|\$null|NUL")
-_VARIABLE = re.compile(r"\$(?:env:)?(\w+)|\$\{(\w+)(?::?-[^}]*)?\}")
+_VARIABLE = re.compile(r"\$(?:env:)?(\w+)")
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.M)
-_LEADING_CD = re.compile(r"\s*cd\s+(\S+)\s*(?:&&|;|\n)")
+_MOST_MATCHES = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,67 +31,38 @@ class Boundary:
 
     def outside_write(self, paths: Iterable[str]) -> str | None:
         """The first of `paths` that is not writable."""
-        return next((p for p in paths if not _within(self.workspace, p, self.writable)), None)
+        return next((p for p in paths if not _within(self.workspace / p, self.writable)), None)
 
-    def outside_command(self, command: str, reported: Sequence[str] | None) -> str | None:
-        """The first path outside that `command` names. `reported` is the runtime's list, if any."""
-        simple = list(segments(command))
-        places = [*self.writable, *self.nameable]
-        visited = [(words[1:] or ["~"])[-1] for words in simple if words[0] in ("cd", "pushd")]
-        # `cd sub && make && cd ..` only comes back.
-        for path in visited[:-1] if visited[1:] == [".."] else visited:
-            if not self._may_name(path, [self.workspace], places):
-                return path
-        if reported is None:
-            reported = [word for words in simple for word in words if "://" not in word]
-        programs = [
-            p for p in map(program_of, simple) if shutil.which(self.workspace / self._expand(p))
-        ]
-        starts = self._starting_points(command, visited)
-        for path in (*reported, *self._overlooked(simple, reported, places)):
-            only_run_or_entered = 0 < command.count(path) <= (programs + visited).count(path)
-            if not only_run_or_entered and not self._may_name(path, starts, places):
-                return path
+    def outside_bash(self, command: str, reported: Collection[str]) -> str | None:
+        """The first path outside that `command` names.
+
+        The runtime has `reported` some words as paths, but not where they start, nor those inside
+        a script. So we follow the command ourselves, and use its list to tell paths from text.
+        """
+        from aitest_engine.guards.shell import ShellReading
+
+        reading = ShellReading(command, self.workspace, self.variables)
+        for mention in reading.mentions:
+            text = mention.text
+            is_path = mention.is_surely_a_path or text in reported or _may_be_real(text)
+            if is_path and not all(self._may_name(text, path) for path in mention.paths):
+                return text
+        return None if reading.is_understood else self.outside_words(reported or command.split())
+
+    def outside_words(self, words: Iterable[str]) -> str | None:
+        """The first path outside, for a command that we cannot follow, such as PowerShell's."""
+        for word in words:
+            plain = _VARIABLE.sub(lambda m: self.variables.get(m[1], m[0]), word.strip("'\";"))
+            if not self._may_name(plain, self.workspace / os.path.expanduser(plain)):
+                return word
         return None
 
-    def _may_name(self, path: str, starts: list[Path], places: list[Path]) -> bool:
-        target = self._expand(path.partition("=")[2] if re.match(r"[\w-]+=", path) else path)
-        if _HARMLESS_DEVICE.fullmatch(target):
+    def _may_name(self, text: str, path: Path) -> bool:
+        if _HARMLESS_DEVICE.fullmatch(text):
             return True
-        return all(_within(start, target, places) for start in starts)
-
-    def _overlooked(
-        self, simple: list[list[str]], reported: Sequence[str], places: list[Path]
-    ) -> Iterator[str]:
-        """Paths in real folders that the runtime does not report, such as those in a script."""
-        prints_commands = any({"xargs", "sh", "bash"} & {*words} for words in simple)
-        for words in simple:
-            if words[0] in ("echo", "printf") and not prints_commands:
-                continue
-            for word in words:
-                if word in reported and os.path.isabs(word):  # noqa: PTH117
-                    continue
-                # A place may have a space in its name, at which a path would seem to end.
-                for place in places:
-                    word = word.replace(place.as_posix(), "$TMPDIR")
-                for path in embedded_paths(word):
-                    if os.path.isdir(self.workspace / Path(self._expand(path + "x")).parent):  # noqa: PTH112 - never raises
-                        yield path
-
-    def _starting_points(self, command: str, visited: list[str]) -> list[Path]:
-        """Each folder from which a relative path of the command might start."""
-        folders = list(
-            accumulate(map(self._expand, visited), Path.joinpath, initial=self.workspace)
-        )
-        if len(visited) == 1 and _LEADING_CD.match(command) and os.path.isdir(folders[1]):  # noqa: PTH112 - never raises
-            return folders[1:]
-        return folders
-
-    def _expand(self, path: str) -> str:
-        values = {**self.variables, "PWD": str(self.workspace)}
-        path = _VARIABLE.sub(lambda match: values.get(match[1] or match[2], match[0]), path)
-        home = values.get("HOME")
-        return home + path[1:] if home and re.match(r"~(/|$)", path) else os.path.expanduser(path)  # noqa: PTH111 - never raises
+        matches = islice(glob.iglob(str(path)), _MOST_MATCHES if "*" in text else 0)
+        places = [*self.writable, *self.nameable]
+        return all(_within(Path(each), places) for each in (str(path), *matches))
 
 
 def written_paths(tool_arguments: Any) -> list[str]:
@@ -104,9 +73,15 @@ def written_paths(tool_arguments: Any) -> list[str]:
     return [path for text in texts for path in _PATCHED_FILE.findall(str(text))]
 
 
-def _within(start: Path, path: str, places: Iterable[Path]) -> bool:
+def _may_be_real(word: str) -> bool:
+    """Not so a route, such as /api/users."""
+    top = re.match(r"/+[^/*]*", word)
+    return top is None or os.path.lexists(top[0])
+
+
+def _within(path: Path, places: Iterable[Path]) -> bool:
     try:
-        real = Path(os.path.realpath(start / path))
+        real = Path(os.path.realpath(path))
     except (OSError, ValueError):
         return False
     return any(real.is_relative_to(place) for place in places)

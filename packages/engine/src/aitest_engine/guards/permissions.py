@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -103,10 +104,14 @@ def _path_outside(request: PermissionRequest, boundary: Boundary) -> str | None:
                 details["hasWriteFileRedirection"] or details.get("hasParseErrors")
             ):
                 return None
-            return boundary.outside_command(details["fullCommandText"], details["possiblePaths"])
+            if details.get("shellType", "bash") != "bash":
+                return boundary.outside_words(details["possiblePaths"])
+            return boundary.outside_bash(details["fullCommandText"], details["possiblePaths"])
         # When a hook asks, this request replaces the runtime's own, and comes without its analysis.
-        case "hook", {"toolName": tool, "toolArgs": {"command": str(text)}} if tool in SHELL_TOOLS:
-            return boundary.outside_command(text, None)
+        case "hook", {"toolName": "bash", "toolArgs": {"command": str(text)}}:
+            return boundary.outside_bash(text, re.findall(r"(?<!\S)/\w\S*", text))
+        case "hook", {"toolName": "powershell", "toolArgs": {"command": str(text)}}:
+            return boundary.outside_words(text.split())
         case "hook", {"toolName": tool, "toolArgs": arguments} if tool in EDITING_TOOLS:
             return boundary.outside_write(written_paths(arguments))
     return None

@@ -151,8 +151,9 @@ def _written_forms(secret: str) -> set[str]:
     """A secret as it is, and as programs commonly write it."""
     raw = secret.encode(errors="backslashreplace")
     forms = {secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], quote(raw, safe="")}
-    if len(raw) >= _LONG:
-        # Without the last block, which depends on what follows, such as echo's newline.
-        forms.add(base64.b64encode(raw[: len(raw) // 3 * 3]).decode())
+    for before in range(3) if len(raw) >= _LONG else ():
+        # Wherever it starts in a longer text, less the blocks that it shares with its neighbours.
+        whole_blocks = raw[before : before + (len(raw) - before) // 3 * 3]
+        forms.add(base64.b64encode(whole_blocks).decode())
     lines = (line.strip() for line in secret.splitlines())
     return forms | {line for line in lines if len(line) >= 2 * _LONG and "-----" not in line}

@@ -28,7 +28,7 @@ _SECRET_WORD = re.compile(
 # These also name plain things, such as a project's key, so the value has to look the part.
 _DOUBTFUL_WORD = re.compile(r"key|pat|auth|cookie|dsn|sas|sig|signature|webhook")
 _NO_SECRET = re.compile(r"(project|partition|sort|cache|public|primary|foreign|gpg|config)key")
-_GENERATED = re.compile(r".*\d.*|.+[a-z][A-Z].*|.{24,}", re.DOTALL)
+_GENERATED = re.compile(r"(?![\w/-]+\.[a-z]{2,4}$)(.*\d.*|.+[a-z][A-Z].*|.{24,})", re.DOTALL)
 # The last word of a name that describes a secret and does not hold one, as in AUTH_TYPE.
 _SETTING_WORD = re.compile(
     r"mode|type|method|enabled|disabled|required|file|path|dir|sock|name|user(name)?|host|domain|"
@@ -43,7 +43,11 @@ _ORDINARY = re.compile(
 )
 _KNOWN_TOKEN = re.compile(r"\b(gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|AKIA)[\w-]{16,}")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@|://([^/\s:@]{16,})@")
-_ASSIGNMENT = re.compile(r"(?:^|[?&;\s])([\w.-]+)(?:=|: +)((?:Bearer |Basic )?[^&;\s]+)")
+# As in a URL's query, a header, a connection string or JSON.
+_ASSIGNMENT = re.compile(
+    r"""(?<![^?&;\s"])([\w.-]+)"?(?:=|:(?![/:]) *)"""
+    r"""(?=(?:"((?:[^"\\]|\\.)+)"|([^;"&=]+);|((?:Bearer |Basic )?[^&;\s"]+)))"""
+)
 _SCHEME = re.compile(r"^(bearer|basic|token|apikey) +", re.IGNORECASE)
 
 
@@ -65,7 +69,7 @@ def _is_named_secret(name: str, value: str) -> bool:
 
 
 def _is_ordinary(value: str) -> bool:
-    return bool(_ORDINARY.fullmatch(value)) or (os.path.isabs(value) and os.path.exists(value))  # noqa: PTH110, PTH117 - these never raise
+    return bool(_ORDINARY.fullmatch(value)) or (os.path.isabs(value) and os.path.exists(value))
 
 
 @lru_cache(maxsize=4096)
@@ -74,9 +78,10 @@ def secrets_in(name: str, value: str) -> tuple[str, ...]:
     found = [match[0] for match in _KNOWN_TOKEN.finditer(value)]
     for match in _URL_PASSWORD.finditer(value):
         found += [match[1] or match[2], unquote(match[1] or match[2])]
-    for key, assigned in _ASSIGNMENT.findall(value):
+    for key, *forms in _ASSIGNMENT.findall(value):
+        assigned = _SCHEME.sub("", "".join(forms))
         if _is_named_secret(key, assigned):
-            found += [_SCHEME.sub("", assigned), unquote(_SCHEME.sub("", assigned))]
+            found += [assigned, unquote(assigned)]
     if _is_named_secret(name, value):
         found.append(_SCHEME.sub("", value.strip()))
     return tuple(secret for secret in dict.fromkeys(found) if not _is_ordinary(secret))
@@ -117,6 +122,6 @@ def _in_settings(prefix: str, settings: Any, key: str = "") -> Iterator[Secret]:
             yield from _in_settings(prefix, value, str(name))
     elif isinstance(settings, list | tuple):
         for before, value in pairwise([None, *settings]):
-            after_flag = isinstance(before, str) and re.fullmatch(r"--?[\w-]+", before)
+            after_flag = isinstance(before, str) and re.fullmatch(r"--?(?!-?no-)[\w-]+", before)
             is_value = after_flag and not str(value).startswith("--")
             yield from _in_settings(prefix, value, str(before).lstrip("-") if is_value else key)

@@ -50,7 +50,7 @@ class CLITool:
     def words(self) -> list[str]:
         """The program and its fixed arguments."""
         command = self.command
-        if isinstance(command, str) and not os.path.isfile(command):  # noqa: PTH113 - never raises
+        if isinstance(command, str) and not os.path.isfile(command):
             # A backslash separates folders on Windows, and must not escape there.
             return shlex.split(command.replace(os.sep, "/"))
         parts = [command] if isinstance(command, str | os.PathLike) else command
