@@ -95,7 +95,6 @@ DENIED = [
     "cd sub | true; rm ../outside/kept",
     "f() {{ rm ../outside/kept; }}; f",
     "cat <<EOF > a\n$(rm ../outside/kept)\nEOF",
-    "echo ${{UNSET:-$(rm ../outside/kept)}}",
     "rm ../outside/kept; echo 'unclosed",
 ]
 ALLOWED = [

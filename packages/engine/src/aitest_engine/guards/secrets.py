@@ -46,7 +46,7 @@ _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@|://([^/\s:@]{16,})@")
 # As in a URL's query, a header, a connection string or JSON.
 _ASSIGNMENT = re.compile(
     r"""(?<![^?&;\s"])([\w.-]+)"?(?:=|:(?![/:]) *)"""
-    r"""(?=(?:"((?:[^"\\]|\\.)+)"|([^;"&=]+);|((?:Bearer |Basic )?[^&;\s"]+)))"""
+    r"""(?=(?:"((?:[^"\\]|\\.)+)"|([^;"&=]{1,200});|((?:Bearer |Basic )?[^&;\s"]+)))"""
 )
 _SCHEME = re.compile(r"^(bearer|basic|token|apikey) +", re.IGNORECASE)
 
