@@ -180,3 +180,21 @@ def test_grading_does_not_guess():
         ev.export_grading(make_result(), ["a", "b"], [True])
     with pytest.raises(TypeError, match=r"expectation_results\[0\] is a str"):
         ev.export_grading(make_result(), ["a"], ["False"])
+
+
+@pytest.mark.parametrize(
+    ("given", "expected", "matches"),
+    [
+        (1, True, False),
+        (False, 0, False),
+        ({"a": [1]}, {"a": [True]}, False),
+        ({"a": [True]}, {"a": [True]}, True),
+        (1, 1.0, True),
+        (0.3, pytest.approx(0.1 + 0.2), True),
+    ],
+)
+def test_a_boolean_argument_is_no_number(given, expected, matches):
+    result = make_result()
+    result.turns = [ev.Turn(role="assistant", content="", tool_calls=[make_call("set")])]
+    result.all_tool_calls[0].arguments = {"value": given}
+    assert result.tool_was_called_with("set", value=expected) is matches

@@ -27,6 +27,12 @@ def test_an_entry_takes_its_defaults_from_the_result():
     assert (side.eval_name, side.model) == ("bank (baseline)", "asked")
 
 
+def test_properties_are_pairs_or_a_dict():
+    assert make_entry(properties={"ab": 1}).properties == [("ab", 1)]
+    with pytest.raises(TypeError, match=r"list of \(name, value\) pairs"):
+        make_entry(properties=["ab"])
+
+
 def test_counts_and_totals():
     report = make_report(*map(run, "abcde", ["passed"] * 3 + ["failed", "skipped"]))
     assert (report.total, report.passed, report.failed, report.skipped) == (5, 3, 1, 1)

@@ -5,7 +5,17 @@ from dataclasses import replace
 
 import pytest
 
-from aitest_engine import CLITool, CopilotEval, Harness, Recording, open_session, run_copilot
+from aitest_engine import (
+    CLITool,
+    CopilotEval,
+    Harness,
+    Recording,
+    Replay,
+    merge_recordings,
+    open_session,
+    run_copilot,
+    run_many,
+)
 from aitest_engine.testing import call, say
 from aitest_evidence import ImageContent, TestReport, build_suite_report, load_suite_report
 from support import probe_server
@@ -53,6 +63,13 @@ async def test_each_changed_input_is_named_before_any_tool_runs(serve, tmp_path)
 
     assert await changes("Stop.") == "the prompt changed"
     assert await changes(model="gpt-4o") == "the model or its settings changed"
+    blind = {"model_capabilities": {"supports": {"vision": False}}}
+    assert await changes(extra_config=blind) == "the model or its settings changed"
+    terse = {**agent.provider, "max_output_tokens": 100}
+    assert await changes(provider=terse) == "the model or its settings changed"
+    assert await changes(custom_agents=[agent_named("clerk", reasoning_effort="high")]) == (
+        "the agent 'clerk' changed"
+    )
     assert await changes(instructions="Be curt.") == "the instructions changed"
     assert await changes(custom_agents=[agent_named("clerk", prompt="New.")]) == (
         "the agent 'clerk' changed"
@@ -66,7 +83,7 @@ async def test_each_changed_input_is_named_before_any_tool_runs(serve, tmp_path)
     write(tmp_path / "template" / "AGENTS.md", "Be long.")
     write(tmp_path / "order.txt", "Two chairs.")
     assert await changes() == (
-        "the attachment '0' changed; the instruction file 'AGENTS.md' changed;"
+        "the attachment 'order.txt' changed; the instruction file 'AGENTS.md' changed;"
         " the skill 'refund' changed"
     )
     assert len(server.requests) == 2
@@ -108,7 +125,8 @@ async def test_a_changed_result_stops_the_run(then, now, words):
     agent = scripted(call("look"), call("act"), tools=[look, act])
     result = await replay(await run_copilot(agent, "Go."), agent, live_if_changed=True)
     assert_drift(result, "look with {}, in reply 1 of the agent", *words)
-    assert len(result.error) < 800
+    assert "A second pass is enough" in result.error
+    assert len(result.error) < 900
     assert later == ["acted"]
 
 
@@ -122,6 +140,26 @@ async def test_a_subagents_changed_exit_code_is_drift():
     )
     result = await replay(await run_copilot(agent, "Go."), replace(agent, env={"CODE": "3"}))
     assert_drift(result, "the subagent 'clerk'", "It exited with 0 then, and exited with 3 now.")
+
+
+@pytest.mark.parametrize(
+    ("hook", "key"),
+    [("on_user_prompt_submitted", "modifiedPrompt"), ("on_session_start", "additionalContext")],
+)
+async def test_what_a_hook_tells_the_model_is_compared(hook, key):
+    def telling(text, secret):
+        return scripted(hooks={hook: lambda *_: {key: f"{text} {secret}"}}, secrets=[secret])
+
+    recorded = await run_copilot(telling("Be kind.", "made-up-first"), "Go.")
+    assert_replayed(await replay(recorded, telling("Be kind.", "made-up-second")))
+    changed = await replay(recorded, telling("Be curt.", "made-up-first"))
+    assert_drift(changed, "What a hook tells the model has changed", "Be curt.")
+
+
+async def test_a_number_that_git_shows_from_a_file_is_compared():
+    agent = scripted(shell("echo $N > n; git diff --no-index /dev/null n"), env={"N": "1234567"})
+    result = await replay(await run_copilot(agent, "Go."), replace(agent, env={"N": "7654321"}))
+    assert_drift(result, "++7654321")
 
 
 async def test_a_recorded_command_passes_through_the_guards(tmp_path):
@@ -173,6 +211,59 @@ async def test_the_last_attempt_of_a_case_is_its_recording():
     assert first.take("baseline").result is None
     assert all(first.take(None).result is run for run in (runs[1], runs[2], None))
     assert recording.replay("case", 2).take(None).result is runs[3]
+
+
+async def test_merging_keeps_the_latest_usable_execution_of_each_case():
+    good = await run_copilot(scripted(), "Go.")
+    unstarted = await run_copilot(CopilotEval(), "Go.")
+
+    def report(label, **cases):
+        entries = [
+            TestReport(
+                name=name, outcome=outcome, eval_result=run, docstring=label, execution_id=label
+            )
+            for name, (outcome, *runs) in cases.items()
+            for run in runs
+        ]
+        return build_suite_report(entries, "suite")
+
+    one, two = ("passed", good), ("passed", good, good)
+    failed = ("failed", good)
+    old = report("old", deselected=one, no_login=one, redone=failed, worse=one, cut=two, fewer=two)
+    new = report(
+        "new",
+        no_login=("failed", unstarted),
+        redone=one,
+        worse=failed,
+        cut=failed,
+        fewer=one,
+        added=one,
+    )
+    assert [(e.name, e.docstring) for e in merge_recordings([old, new]).tests] == [
+        ("deselected", "old"),
+        ("no_login", "old"),
+        ("redone", "new"),
+        ("worse", "new"),
+        ("cut", "old"),
+        ("cut", "old"),
+        ("fewer", "new"),
+        ("added", "new"),
+    ]
+    both = build_suite_report([*old.tests, *new.tests], "suite")
+    assert Recording(both).replay("no_login").take(None).result is good
+
+
+async def test_a_mistake_in_a_call_names_the_remedy():
+    for mistake, remedy in [
+        (lambda: Recording("x.json"), "load_suite_report"),
+        (lambda: merge_recordings(["x.json"]), "load_suite_report"),
+        (lambda: Replay("x.json"), "a list of results"),
+        (lambda: Harness(replay=Recording(build_suite_report([], "suite"))), r"\.replay\(name\)"),
+    ]:
+        with pytest.raises(TypeError, match=remedy):
+            mistake()
+    with pytest.raises(TypeError, match=r"\(agent, prompt\)"):
+        await run_many(["a", "b"])
 
 
 @pytest.mark.parametrize("configured", [False, True])

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 import threading
 import uuid
 from dataclasses import replace
@@ -250,6 +251,57 @@ async def test_an_ignored_value_is_carried_into_later_calls():
     assert_replayed(await replay(recorded, replace(agent, replay_ignore=[r"id: \w+"])))
     assert tickets == []
     assert_drift(await replay(recorded, agent), "open_ticket", "replay_ignore")
+
+
+async def test_a_port_in_the_prompt_is_ignored_and_carried_also_as_a_number():
+    used = []
+
+    def connect(port: int, urls: list[str], retries: int) -> None:
+        """Connect."""
+        used.append((port, urls, retries))
+
+    model = reacting(call("connect", port=41234, urls=["http://localhost:41234/a"], retries=3))
+    agent = CopilotEval(provider=model, tools=[connect])
+    recorded = await record(agent, "Try localhost:41234.")
+    agent = replace(agent, replay_ignore=[r"localhost:\d+"])
+    assert_replayed(await replay(recorded, agent, "Try localhost:50000."))
+    assert used[1] == (50000, ["http://localhost:50000/a"], 3)
+    assert_drift(await replay(recorded, agent, "Stop localhost:50000."), "the prompt changed")
+
+
+async def test_everyday_commands_are_no_drift(tmp_path):
+    test = "import os, time\ndef test(): assert time.sleep(float(os.environ['WAIT'])) is object()"
+    (tmp_path / "test_a.py").write_text(test, encoding="utf-8")
+    git = "git -c user.name=A -c user.email=a@example.com"
+    model = reacting(
+        shell(f"'{sys.executable}' -m pytest --disable-plugin-autoload -p no:cacheprovider"),
+        shell("basename $PWD; echo a > a; echo b > b; diff -u a b"),
+        shell(f"git init -qb main; git add a; {git} commit -m One; git log; git log --oneline"),
+        lambda r: shell(f"git show --stat {found(r'([0-9a-f]+)] One', r)}"),
+    )
+
+    def on_day(day, wait):
+        env = {"GIT_AUTHOR_DATE": f"2026-01-{day}T10:00:00Z", "WAIT": wait}
+        return CopilotEval(provider=model, workspace_template=tmp_path, env=env)
+
+    recorded = await record(on_day(10, "0"))
+    assert [each.exit_code for each in recorded.all_tool_calls] == [1, 1, 0, 0]
+    assert_replayed(await replay(recorded, on_day(11, "0.1")))
+
+
+async def test_a_path_that_gains_a_space_stays_one_word(tmp_path):
+    folders = [tmp_path / name for name in ("plain", "with space", "other")]
+    for folder in folders:
+        folder.mkdir()
+        (folder / "a").write_text("Ready\n", encoding="utf-8")
+    path = folders[0] / "a"
+    command = f"# It's here.\ncat {path} '{path}' \"{path}\"\ncat <<EOF\n{path}\nEOF\ncat <{path}"
+    agent = CopilotEval(provider=reacting(shell(command)))
+    result = await record(agent, folders={"data": folders[0]})
+    for folder in folders[1:]:
+        result = await replay(result, agent, folders={"data": folder})
+        assert_replayed(result)
+        assert result.all_tool_calls[0].result == "Ready\n" * 3 + f"{folder}/a\nReady\n"
 
 
 async def test_a_secret_is_restored_and_is_no_drift():

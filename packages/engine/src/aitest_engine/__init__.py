@@ -25,7 +25,7 @@ from aitest_engine.loaders import (
     load_skill_evals,
     load_system_prompts,
 )
-from aitest_engine.replay.recording import Cue, CueSource, Recording, Replay
+from aitest_engine.replay.recording import Cue, CueSource, Recording, Replay, merge_recordings
 from aitest_engine.run import Chat, interrupt_runs, open_session, run_copilot, run_many
 from aitest_engine.runtime.locate import prepare_runtime
 from aitest_engine.runtime.pool import runtime_version
@@ -67,6 +67,7 @@ __all__ = [
     "load_skill",
     "load_skill_evals",
     "load_system_prompts",
+    "merge_recordings",
     "open_session",
     "prepare_runtime",
     "run_copilot",

@@ -31,3 +31,10 @@ class Harness:
     """A `Replay`, whose recorded runs answer in place of the model."""
     live_if_changed: bool = False
     """With `replay`: a session whose recording is missing or not valid asks the model."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.replay, CueSource | None):
+            raise TypeError(
+                f"replay must be a Replay, not a {type(self.replay).__name__}. Choose the runs of"
+                " one case with Recording(load_suite_report(path)).replay(name)."
+            )

@@ -50,7 +50,7 @@ async def run_many(
     if not isinstance(concurrency, int) or concurrency < 1:
         raise ValueError(f"concurrency must be a whole number, 1 or more, not {concurrency!r}.")
     # All are checked first, so that a mistake in the last does not waste the others.
-    checked = [(_checked_agent(agent), checked_prompt(prompt, None)) for agent, prompt in cases]
+    checked = [_checked_case(case) for case in cases]
     waiting = iter(enumerate(checked))
     results: dict[int, EvalResult] = {}
     interruptions = _interruptions[0]
@@ -117,6 +117,13 @@ def _checked_agent(agent: CopilotEval) -> CopilotEval:
     if not isinstance(agent, CopilotEval):
         raise TypeError(f"The agent must be a CopilotEval, not {type(agent).__name__}.")
     return agent
+
+
+def _checked_case(case: tuple[CopilotEval, str]) -> tuple[CopilotEval, Prompt]:
+    match case:
+        case (agent, prompt):
+            return _checked_agent(agent), checked_prompt(prompt, None)
+    raise TypeError("Each case must be a pair, as in run_many([(agent, prompt), ...]).")
 
 
 def _conversation(agent: CopilotEval, harness: Harness | None) -> Conversation:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from aitest_evidence.text import excerpt
+from aitest_evidence.text import did_you_mean, excerpt
 
 if TYPE_CHECKING:
     from aitest_evidence.run import DiscoveredSkill, EvalResult
@@ -64,12 +64,7 @@ def _doubt_name(name: str, offered: Collection[str], kind: str) -> str | None:
         return None
     if not offered:
         return f"the model was never offered it, as far as the evidence shows: it lists no {kind}"
-    from difflib import get_close_matches
-
-    similar = [other for other in sorted(offered) if name.lower() in other.lower()]
-    similar = similar or get_close_matches(name, offered)
-    hint = f"Did you mean {similar[0]!r}?" if similar else f"It had {sorted(offered)}"
-    return f"the model was never offered a {kind} of that name. {hint}"
+    return f"the model was never offered a {kind} of that name.{did_you_mean(name, offered)}"
 
 
 def _doubt_skill(result: EvalResult, skill: DiscoveredSkill) -> str | None:

@@ -27,6 +27,17 @@ def to_json_value(value: object) -> tuple[Any, str | None]:
     return plain, copier.first_problem + others
 
 
+def json_equal(one: object, other: object) -> bool:
+    """As `==`, except that at any depth a boolean is no number."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(json_equal(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(json_equal, one, other))
+    if isinstance(one, int | float) and isinstance(other, int | float):
+        return one == other and isinstance(one, bool) == isinstance(other, bool)
+    return one == other
+
+
 class _Copier:
     def __init__(self) -> None:
         self.first_problem: str | None = None

@@ -14,6 +14,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from aitest_evidence.absence import SKILL_TOOL, doubt_skill_absence, doubt_tool_absence
+from aitest_evidence.json_values import json_equal
 from aitest_evidence.text import excerpt, printable
 from aitest_evidence.workspace import Workspace
 
@@ -467,7 +468,10 @@ class EvalResult(Struct, kw_only=True, dict=True):
 
     def tool_was_called_with(self, name: str, /, **arguments: object) -> bool:
         """Whether one call had all of these arguments. It may have had others too."""
-        return any(arguments.items() <= c.arguments.items() for c in self.tool_calls_for(name))
+        return any(
+            all(key in given and json_equal(value, given[key]) for key, value in arguments.items())
+            for given in (call.arguments for call in self.tool_calls_for(name))
+        )
 
     def tool_was_called_from_server(self, server: str, tool: str) -> bool:
         """Whether the model called the MCP server's tool, by the names that the server uses."""

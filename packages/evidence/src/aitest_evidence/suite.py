@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 from msgspec import UNSET, Struct, field
@@ -12,6 +13,7 @@ from aitest_evidence.brief import brief
 from aitest_evidence.rates import PassRate, pass_rates
 from aitest_evidence.run import EvalResult
 from aitest_evidence.text import excerpt
+from aitest_evidence.totals import known_total
 
 SCHEMA_VERSION = "4.1"
 
@@ -77,6 +79,7 @@ class TestReport(Struct, kw_only=True):
     system_prompt_name: str | None = None
 
     def __post_init__(self) -> None:
+        self.properties = _pairs(self.properties)
         result = self.eval_result
         configuration = (result.configuration if result else None) or {}
         role = result.comparison_role if result else None
@@ -108,6 +111,15 @@ class TestReport(Struct, kw_only=True):
         `available_tools` holds only names. It cannot be loaded as evidence.
         """
         return brief(self)
+
+
+def _pairs(properties: Any) -> list[tuple[str, Any]]:
+    match properties:
+        case Mapping():
+            return list(properties.items())
+        case [*pairs] if all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            return pairs
+    raise TypeError("properties must be a list of (name, value) pairs, or a dict.")
 
 
 class Environment(Struct, kw_only=True):
@@ -181,13 +193,13 @@ class SuiteReport(Struct, kw_only=True):
     def total_tokens(self) -> int | None:
         """The tokens of all runs; None if any part is unknown."""
         parts = [entry.eval_result.total_tokens for entry in self.tests if entry.eval_result]
-        return None if None in parts else sum(filter(None, parts))
+        return known_total(parts)
 
     @property
     def total_cost_usd(self) -> float | None:
         """The cost of all runs; None if any part is unknown."""
         parts = [entry.eval_result.cost_usd for entry in self.tests if entry.eval_result]
-        return None if None in parts else math.fsum(filter(None, parts))
+        return known_total(parts, math.fsum)
 
     def pass_rates(self) -> list[PassRate]:
         """Each case's passes over its executions, in collection order.

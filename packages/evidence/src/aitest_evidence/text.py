@@ -1,8 +1,9 @@
-"""Captured text, made safe to show."""
+"""Text for messages: captured text made safe to show, and suggested names."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 _ACTIVE = (
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # controls, but for tab and line feed
@@ -23,3 +24,15 @@ def printable(text: str) -> str:
 def excerpt(text: str | None, limit: int = 60) -> str:
     """The start of `text` as a quoted literal on one line."""
     return repr(text if text is None or len(text) <= limit else text[:limit] + "...")
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A space, then a sentence with the nearest known name or else the first few."""
+    from difflib import get_close_matches
+
+    names = sorted(known)
+    longer = [other for other in names if name.lower() in other.lower()]
+    nearest = get_close_matches(name, longer or names, n=1) or longer
+    if nearest:
+        return f" Did you mean {nearest[0]!r}?"
+    return f" There are: {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else ""

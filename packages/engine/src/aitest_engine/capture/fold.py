@@ -6,7 +6,7 @@ import html
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -29,6 +29,7 @@ from aitest_evidence import (
     SubagentInvocation,
     ToolInfo,
 )
+from aitest_evidence.totals import known_total
 
 T = TypeVar("T")
 
@@ -68,10 +69,6 @@ def fold(events: Iterable[ev.Event], facts: Facts) -> EvalResult:
 
 def _of_type(events: Iterable[ev.Event], kind: type[T]) -> list[T]:
     return [event.payload for event in events if isinstance(event.payload, kind)]
-
-
-def _total(parts: Sequence[Any]) -> Any:
-    return None if None in parts else sum(parts)
 
 
 class _Tree:
@@ -247,30 +244,30 @@ def _span_ms(events: list[ev.Event]) -> float:
 
 def _token_usage(own: Transcript, children: list[EvalResult]) -> dict[str, int | None]:
     unknown = [] if own.usage_is_whole else [None]
-    prompt = _total(
+    prompt = known_total(
         [
             *unknown,
             *(u.input_tokens for u in own.usage),
             *(c.token_usage["prompt"] for c in children),
         ]
     )
-    completion = _total(
+    completion = known_total(
         [
             *unknown,
             *(u.output_tokens for u in own.usage),
             *(c.token_usage["completion"] for c in children),
         ]
     )
-    return {"prompt": prompt, "completion": completion, "total": _total([prompt, completion])}
+    return {"prompt": prompt, "completion": completion, "total": known_total([prompt, completion])}
 
 
 def _cost(own: Transcript, children: list[EvalResult], facts: Facts) -> float | None:
     if facts.source == "replay":
         return 0.0
     parts = [*map(facts.prices.cost, own.usage), *(child.cost_usd for child in children)]
-    known = [part for part in parts if part is not None]
+    cost = known_total(parts, math.fsum) if own.usage_is_whole else None
     # Rounding far below a token's price takes away only the noise of binary fractions.
-    return round(math.fsum(known), 12) if own.usage_is_whole and known == parts else None
+    return cost and round(cost, 12)
 
 
 def _with_descriptions_sent(

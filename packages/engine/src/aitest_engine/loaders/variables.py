@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from aitest_engine.json_text import map_text
 from aitest_engine.loaders.files import read_text
 
 PLUGIN_ROOT_NAMES = ("PLUGIN_ROOT", "COPILOT_PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT")
@@ -57,7 +58,7 @@ def expand_known(config: Mapping[str, Any], known: Mapping[str, str]) -> dict[st
         return template if shown == template else shown
 
     return {
-        key: _map_text(value, expand) if key in _EXPANDED_KEYS else value
+        key: map_text(value, expand) if key in _EXPANDED_KEYS else value
         for key, value in config.items()
     }
 
@@ -84,7 +85,7 @@ def resolve_server(
     expander.values |= env  # As in the runtime, the other settings can use the server's own `env`.
     for key in ("command", "url", "headers", "working_directory"):
         if key in server:
-            server[key] = _map_text(server[key], expander.expand)
+            server[key] = map_text(server[key], expander.expand)
     if "command" in server:
         server["args"] = expander.expand_arguments(server["command"], server.get("args") or [])
         server["env"] = env
@@ -141,14 +142,6 @@ def _variable_name(match: re.Match[str]) -> str:
         return re.sub(r"\W", "_", name).upper() if "." in name else name
     # With a prefix, an editor's `${input:path}` cannot pick up PATH.
     return re.sub(r"\W", "_", f"{match['scope']}_{name}").upper()
-
-
-def _map_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _map_text(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_map_text(item, change) for item in value]
-    return change(os.fspath(value)) if isinstance(value, str | os.PathLike) else value
 
 
 def _plugin_variables(root: str | None, data: str) -> dict[str, str]:

@@ -34,19 +34,36 @@ _LISTING = re.compile(
     r" \w{3} +\d+ +[\d:]+ |^total \d+(?=\n[-dl][-rwxsStT]{9})",
     re.MULTILINE,
 )
+# What the clock or the memory puts into the output of test runners, `diff -u` and `git log`.
+_CHANCE = re.compile(
+    r"^=+ (?=.* in \d+\.\d+s)|\bin \d+\.\d+ ?m?s\b(?: \(\d+:\d\d:\d\d\))?(?: =+$)?"
+    r"|(?<= at 0x)[0-9a-fA-F]{8,}"
+    r"|^((?:---|\+\+\+) .*\t)\d{4}-\d\d-\d\d [\d:.]+(?: [+-]\d{4})?$"
+    r"|^( ?Date: +)\w{3} \w{3} \d+ [\d:]{8} \d{4} [+-]\d{4}$",
+    re.MULTILINE,
+)
+_GIT_COMMAND = re.compile(r"\bgit\s")
+# Only where git puts one, since a number in a file that it shows has the same letters.
+_COMMIT = re.compile(
+    r"(?:^|(?<=^commit )|(?<=^\* )|(?<=now at )|(?<=\w\.\.))[0-9a-f]{7,40}\b"
+    r"|\b[0-9a-f]{7,40}(?=\] |\.\.\w)",
+    re.MULTILINE,
+)
 _SEARCH_TOOLS = ("grep", "rg", "glob")
 _SEARCH_COMMAND = re.compile(r"(?:^|[;&|(])\s*(?:find|fd|rg|grep +-\w*[rR]\w*) ", re.MULTILINE)
 
 
 class Outputs:
-    def __init__(self, translation: Translation, ignore: Sequence[str], workspace: Path) -> None:
-        self._translation, self._workspace = translation, workspace
-        self._ignore = [re.compile(pattern) for pattern in ignore]
+    def __init__(
+        self, translation: Translation, ignore: Sequence[re.Pattern[str]], workspace: Path
+    ) -> None:
+        self._translation, self._ignore, self._workspace = translation, ignore, workspace
 
     def difference(self, then: ToolCall, now: ToolCall) -> str | None:
         """How today's call differs from the recorded one, in words and a short diff."""
         translation = self._translation
         volatile = [*self._ignore, _MADE_UP_NAME, *[_AGENT_ID] * (now.name in _AGENT_TOOLS)]
+        volatile += [_COMMIT] * bool(_GIT_COMMAND.search(_command(now)))
         diff = self._text_diff(then, now, volatile)
         changes = []
         if _outcome(then) != _outcome(now):
@@ -68,7 +85,7 @@ class Outputs:
                 text = pattern.sub(lambda match: "<ignored>" * bool(match[0]), text)
             text = REDACTION_MARK.sub("[REDACTED:]", text)
             if now.name in SHELL_TOOLS:
-                text = _LISTING.sub(r"\1\3 \2 ", text)
+                text = _CHANCE.sub(r"\1\2<ignored>", _LISTING.sub(r"\1\3 \2 ", text))
             return "\n".join(sorted(text.split("\n"))) if unordered else text
 
         old, new, length = _seen(then), _seen(now), None
@@ -90,9 +107,12 @@ class Outputs:
     def _is_search(self, call: ToolCall) -> bool:
         """Whether its lines come in the file system's order."""
         if call.name == "view":
-            return os.path.isdir(self._workspace / str(call.arguments.get("path")))  # noqa: PTH112 - never raises
-        command = str(call.arguments.get("command")) if call.name in SHELL_TOOLS else ""
-        return call.name in _SEARCH_TOOLS or bool(_SEARCH_COMMAND.search(command))
+            return os.path.isdir(self._workspace / str(call.arguments.get("path")))
+        return call.name in _SEARCH_TOOLS or bool(_SEARCH_COMMAND.search(_command(call)))
+
+
+def _command(call: ToolCall) -> str:
+    return str(call.arguments.get("command")) if call.name in SHELL_TOOLS else ""
 
 
 def _seen(call: ToolCall) -> str:

@@ -16,7 +16,8 @@ from aitest_engine.config import CopilotEval
 from aitest_engine.errors import LIMITS, RunStopped
 from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
 from aitest_engine.replay.outputs import Outputs
-from aitest_engine.replay.recording import Cue, folders_of
+from aitest_engine.replay.recorded import folders_of, prompt_of
+from aitest_engine.replay.recording import Cue
 from aitest_engine.replay.replies import Track
 from aitest_engine.replay.translation import Translation
 from aitest_engine.replay.validity import mismatch, refusal
@@ -25,10 +26,11 @@ from aitest_engine.wire.stand_in import Origin, StandIn
 from aitest_evidence import EvalResult, ToolCall
 
 if TYPE_CHECKING:
+    from aitest_engine.session.prompt import Prompt
     from aitest_engine.session.run import Run
     from aitest_engine.session.setup import Setup
 
-_STAMP = r"<current_datetime>[^<]*"
+_STAMP = re.compile(r"<current_datetime>[^<]*")
 
 
 def drift(message: str) -> RunStopped:
@@ -45,6 +47,7 @@ class Player:
         self.cue = cue
         """For the message in flight."""
         self._agent = agent
+        self._ignore = [re.compile(pattern) for pattern in agent.replay_ignore]
         self._translation = Translation(redactor)
         self._playing: EvalResult | None = None
         self._tracks: dict[str | None, Track] = {}
@@ -65,20 +68,36 @@ class Player:
             return self._agent
         return replace(self._agent, max_cost_usd=None)
 
-    def objection(self, digests: Mapping[str, str], tools: Collection[str]) -> str | None:
-        """Why the cue cannot answer a message with these inputs."""
-        recorded = self.cue.result
+    def objection(
+        self,
+        prompt: Prompt,
+        folders: Mapping[str, str],
+        digests: Mapping[str, str],
+        tools: Collection[str],
+    ) -> str | None:
+        """Take in a message's inputs, and say why the cue cannot answer it."""
+        recorded, translation = self.cue.result, self._translation
         if (refused := refusal(recorded)) or recorded is None:
             return refused
-        return mismatch(recorded, self._playing, self._agent, digests, tools)
+        translation.begin(prompt.text, folders_of(recorded), folders)
+        then, now = prompt_of(recorded), translation.redactor.text(prompt.text)
+        if self._ignore and self._lasting(translation.text(then)) == self._lasting(now):
+            digests = {**digests, "prompt": (recorded.input_digests or {}).get("prompt", "")}
+            translation.learn(then, now, self._ignore)
+        names = prompt.attachment_names
+        return mismatch(recorded, self._playing, self._agent, digests, tools, names)
 
-    def begin(self, run: Run, setup: Setup, folders: Mapping[str, str]) -> None:
+    def _lasting(self, text: str) -> str:
+        for pattern in (_STAMP, *self._ignore):
+            text = pattern.sub(lambda match: "<ignored>" * bool(match[0]), text)
+        return text
+
+    def begin(self, run: Run, setup: Setup) -> None:
         """Play the cue, to which there was no objection."""
         recorded = self._playing = self.cue.result
         assert recorded is not None
         self._run, self._setup = run, setup
-        self._translation.begin(run.prompt.text, folders_of(recorded), folders)
-        self._outputs = Outputs(self._translation, self._agent.replay_ignore, setup.workspace)
+        self._outputs = Outputs(self._translation, self._ignore, setup.workspace)
         self._tracks = {None: Track(recorded, "the agent")}
         self._unstarted = defaultdict(list)  # By the call that starts each.
         for _, parent in recorded.walk():
@@ -112,10 +131,8 @@ class Player:
         turns = (turn for _, run in self._playing.walk() for turn in run.turns)
         then = [self._translation.text(turn.content) for turn in turns if turn.role == "hook"]
         hooks = (e.payload for e in self._run.events if isinstance(e.payload, ev.HookEnded))
-        now = [text for hook in hooks for text in hook.texts()]
-        for volatile in (_STAMP, *self._agent.replay_ignore):
-            then, now = ([re.sub(volatile, "", text) for text in texts] for texts in (then, now))
-        return min(set(then) ^ set(now), default=None)
+        now = [self._translation.redactor.text(text) for hook in hooks for text in hook.texts()]
+        return min({*map(self._lasting, then)} ^ {*map(self._lasting, now)}, default=None)
 
     async def _answer(self, request: ModelRequest, origin: Origin) -> Reply:
         if origin.agent_id not in self._tracks:

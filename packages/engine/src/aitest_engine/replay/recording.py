@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
-from aitest_evidence import ComparisonRole, EvalResult, SuiteReport
+from aitest_engine.replay.recorded import session_of
+from aitest_engine.replay.validity import refusal
+from aitest_evidence import ComparisonRole, EvalResult, SuiteReport, TestReport, build_suite_report
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Cue:
     """Every message of the session in which `result` was recorded."""
 
 
+@runtime_checkable
 class CueSource(Protocol):
     """Asked once for each message, in the order in which they are sent, on the engine's thread."""
 
@@ -31,6 +35,8 @@ class Replay:
 
     def __init__(self, results: Iterable[EvalResult]) -> None:
         self._results = list(results)
+        if not all(isinstance(result, EvalResult) for result in self._results):
+            raise TypeError("Replay takes a list of results, such as [entry.eval_result].")
         self._conversations = _conversations(self._results)
         self._taken: Counter[ComparisonRole | None] = Counter()
 
@@ -48,32 +54,53 @@ class Recording:
     """A suite's evidence, as the source of replays."""
 
     def __init__(self, report: SuiteReport) -> None:
-        attempts: dict[tuple[str, int], dict[str | None, list[EvalResult]]] = defaultdict(dict)
-        for entry in report.tests:
-            if result := entry.eval_result:
-                # An entry that was given no execution id has its run's, which marks no attempt.
-                attempt = None if entry.execution_id == result.run_id else entry.execution_id
-                of_case = attempts[entry.name, entry.iteration or 1]
-                of_case.setdefault(attempt, []).append(result)
-        self._cases = {case: list(tried.values())[-1] for case, tried in attempts.items()}
+        self._cases = {case: _runs(entries) for case, entries in _executions([report]).items()}
         self._conversations = _conversations(r for runs in self._cases.values() for r in runs)
 
     def replay(self, name: str, iteration: int | None = None) -> Replay:
-        """The runs of one case, from its last attempt. An unknown case has none."""
+        """The runs of one case, from its latest usable execution. An unknown case has none."""
         replay = Replay(self._cases.get((name, iteration or 1), ()))
         replay._conversations = self._conversations  # One may span several tests.
         return replay
 
 
-def folders_of(result: EvalResult) -> Mapping[str, str]:
-    """The folders of a recorded run, by name."""
-    folders = (result.configuration or {}).get("folders")
-    return folders if isinstance(folders, dict) else {}
+def merge_recordings(reports: Iterable[SuiteReport]) -> SuiteReport:
+    """One recording from several, oldest first: of each case, its latest usable execution."""
+    given = list(reports)
+    if not given:
+        raise ValueError("There is no recording to merge. Check that the files were found.")
+    entries = [entry for execution in _executions(given).values() for entry in execution]
+    return build_suite_report(entries, given[-1].name, complete=given[-1].complete is not False)
 
 
-def session_of(result: EvalResult) -> str | None:
-    """What the messages of one conversation share, and no others do."""
-    return folders_of(result).get("temporary") or result.run_id
+def _executions(reports: Iterable[SuiteReport]) -> dict[tuple[str, int], list[TestReport]]:
+    chosen: dict[tuple[str, int], list[TestReport]] = {}
+    for report in reports:
+        if not isinstance(report, SuiteReport):
+            raise TypeError(
+                f"A recording is made from a SuiteReport, not a {type(report).__name__}."
+                " Read its file with load_suite_report(path)."
+            )
+        executions = defaultdict(list)
+        for entry in report.tests:
+            if result := entry.eval_result:
+                # An entry that was given no execution id has its run's, which marks no attempt.
+                attempt = None if entry.execution_id == result.run_id else entry.execution_id
+                executions[(entry.name, entry.iteration or 1), attempt].append(entry)
+        for (case, _), entries in executions.items():
+            # One that passed may have fewer runs now. One that failed may have been cut short.
+            enough = len(entries) if entries[0].outcome == "passed" else math.inf
+            if _playable(entries) >= min(enough, _playable(chosen.get(case, []))):
+                chosen[case] = entries
+    return chosen
+
+
+def _runs(entries: list[TestReport]) -> list[EvalResult]:
+    return [entry.eval_result for entry in entries if entry.eval_result]
+
+
+def _playable(entries: list[TestReport]) -> int:
+    return sum(refusal(run) is None for run in _runs(entries))
 
 
 def _conversations(results: Iterable[EvalResult]) -> Mapping[str | None, list[EvalResult]]:

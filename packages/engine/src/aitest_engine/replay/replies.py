@@ -52,7 +52,7 @@ def _call(call: ToolCall, tools: Sequence[ToolInfo], translation: Translation) -
     asked = call.arguments if call.requested_arguments is None else call.requested_arguments
     if not asked and (broken := _BROKEN_ARGUMENTS.match(call.result or "")):
         return Call(call.name, translation.text(broken[1]), call.call_id)
-    arguments = translation.arguments(asked)
+    arguments = translation.arguments(call.name, asked)
     is_free_form = any(tool.name == call.name and tool.input_schema is None for tool in tools)
     text = arguments.get("input") if is_free_form else None
     return Call(call.name, text if isinstance(text, str) else arguments, call.call_id)

@@ -1,14 +1,20 @@
-"""Replaces whole paths and ids inside text, and inside JSON."""
+"""Replaces whole paths and ids inside text, and inside shell commands."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+import shlex
+from collections.abc import Collection, Iterable, Iterator
 from urllib.parse import quote
 
 # Anything shorter, such as /app, could as well be the end of another path or word.
 _DISTINCTIVE = 12
+_BASH_PART = re.compile(
+    r"""'[^']*' | "(?:\\.|[^"\\])*" | (?<!\S)\#[^\n]*
+      | <<-?\s*['"]?(?P<end>\w+).*?^\s*(?P=end)$
+      | (?P<bare>(?:\\.|(?<=\S)\#|[^'"\\<\#])+)""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
 
 
 class Swaps:
@@ -29,17 +35,16 @@ class Swaps:
 
 
 def path_pairs(old: str, new: str) -> Iterator[tuple[str, str]]:
-    """Both as they are, with forward slashes, inside JSON text and inside a URL."""
+    """Both as they are, with forward slashes, inside JSON text, a URL and a shell's word."""
     yield old, new
     yield old.replace("\\", "/"), new.replace("\\", "/")
     yield old.replace("\\", "\\\\"), new.replace("\\", "\\\\")
     yield quote(old, errors="replace"), quote(new, errors="replace")
+    yield old.replace(" ", "\\ "), new.replace(" ", "\\ ")
 
 
-def map_text(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy of a JSON value in which each string, keys included, is changed."""
-    if isinstance(value, dict):
-        return {map_text(key, change): map_text(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [map_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+def swapped_in_bash(command: str, pairs: Collection[tuple[str, str]]) -> str:
+    """Outside quotes, a path that now has a space or the like in it needs them."""
+    quoted = Swaps(pairs)
+    bare = Swaps((old, shlex.quote(new) if shlex.quote(old) == old else new) for old, new in pairs)
+    return _BASH_PART.sub(lambda part: (bare if part["bare"] else quoted)(part[0]), command)

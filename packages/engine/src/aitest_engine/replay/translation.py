@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import PureWindowsPath
 from typing import Any
 
 from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
-from aitest_engine.replay.swaps import Swaps, map_text, path_pairs
+from aitest_engine.json_text import map_text
+from aitest_engine.replay.swaps import Swaps, path_pairs, swapped_in_bash
 
 _SHELL_ID = re.compile(r"shellId: (\d+)")
+_FRESH_NAME = re.compile(r"workspace-\w{8}")
 _WORD = re.compile(r"[\w-]+")
-# A shorter value could stand in a later call by chance.
-_SHORTEST_ID = 6
+# A shorter value could stand in a later call by chance. A random port has five digits.
+_SHORTEST_ID = 5
 
 
 class Translation:
@@ -33,9 +37,12 @@ class Translation:
         self._add(
             pair for name in shared for pair in reversed([*path_pairs(then[name], now[name])])
         )
+        old, new = (PureWindowsPath(folders.get("workspace", "")).name for folders in (then, now))
+        if _FRESH_NAME.fullmatch(old):
+            self._add([(old, new)])
 
     def learn(self, then: str, now: str, volatile: Iterable[re.Pattern[str]]) -> None:
-        """Pair up the volatile parts of one call's two outputs, which later calls may quote."""
+        """Pair up the volatile parts of a text then and now, which later calls may quote."""
         self._shell_ids.update(zip(_SHELL_ID.findall(then), _SHELL_ID.findall(now), strict=False))
         pairs = []
         for pattern in volatile:
@@ -48,11 +55,22 @@ class Translation:
             if old != new and len(old) >= _SHORTEST_ID and old not in self._prompts
         )
 
-    def arguments(self, recorded: dict[str, Any]) -> dict[str, Any]:
-        arguments: dict[str, Any] = map_text(recorded, lambda t: self._with_secrets(self.text(t)))
+    def arguments(self, tool: str, recorded: dict[str, Any]) -> dict[str, Any]:
+        arguments: dict[str, Any] = map_text(
+            recorded, lambda t: self._with_secrets(self.text(t)), keys=True, other=self._number
+        )
+        if tool == "bash" and isinstance(command := recorded.get("command"), str):
+            arguments["command"] = self._with_secrets(swapped_in_bash(command, self._pairs.items()))
         if (shell_id := str(recorded.get("shellId"))) in self._shell_ids:
             arguments["shellId"] = self._shell_ids[shell_id]
         return arguments
+
+    def _number(self, value: object) -> object:
+        if type(value) in (int, float):
+            with contextlib.suppress(ValueError):  # Today's word is no number.
+                text = self.text(str(value))
+                return int(text) if isinstance(value, int) else float(text)
+        return value
 
     def _with_secrets(self, text: str) -> str:
         def secret(marker: re.Match[str]) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from aitest_engine.config import CopilotEval
 from aitest_engine.errors import LIMITS
-from aitest_engine.replay.recording import session_of
+from aitest_engine.replay.recorded import session_of
 from aitest_evidence import EvalResult
 
 _MOST_NAMED = 10
@@ -55,9 +55,15 @@ def mismatch(
     agent: CopilotEval,
     digests: Mapping[str, str],
     tools: Collection[str],
+    attachments: Sequence[str],
 ) -> str | None:
     """Why a sound recording is not valid today. `previous` answered this session's last message."""
-    changes = [*_changed_inputs(recorded.input_digests or {}, digests)]
+    names = {
+        f"attachment:{index}": name
+        for listed in (recorded.attachments or (), attachments)
+        for index, name in enumerate(listed)
+    }
+    changes = [*_changed_inputs(recorded.input_digests or {}, digests, names)]
     if not _follows(recorded, previous):
         changes.append("the earlier messages of the conversation changed")
     limit = LIMITS.get(recorded.stop_reason or "")
@@ -82,10 +88,14 @@ def _follows(recorded: EvalResult, previous: EvalResult | None) -> bool:
     return session_of(recorded) == session_of(previous) and recorded.session_context_count == turns
 
 
-def _changed_inputs(then: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+def _changed_inputs(
+    then: Mapping[str, str], now: Mapping[str, str], names: Mapping[str, str]
+) -> Iterator[str]:
     for key in {**then, **now}:
         if then.get(key) != now.get(key):
             kind, _, name = key.partition(":")
-            what = f"the {_KINDS.get(kind, kind)} {name!r}" if name else f"the {key}"
+            what = (
+                f"the {_KINDS.get(kind, kind)} {names.get(key, name)!r}" if name else f"the {key}"
+            )
             how = "is new" if key not in then else "is gone" if key not in now else "changed"
             yield f"{_INPUTS.get(key, what)} {how}"

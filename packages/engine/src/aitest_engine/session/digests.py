@@ -14,13 +14,15 @@ from typing import Any
 import msgspec
 
 from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
-from aitest_engine.replay.swaps import Swaps, map_text, path_pairs
+from aitest_engine.json_text import map_text
+from aitest_engine.replay.swaps import Swaps, path_pairs
 from aitest_engine.session.preflight import Inventory
 from aitest_engine.session.prompt import Prompt
 from aitest_engine.session.setup import Setup
 from aitest_engine.testing import ScriptedModel
 
 _NOT_CONTENT = re.compile(r"\..*|__pycache__|node_modules|evals|aitest-reports|Thumbs\.db")
+_OF_THE_MODEL = ("model_id", "wire_model", "max_prompt_tokens", "max_output_tokens")
 _SKILL_FOLDERS = ("references", "scripts", "assets")
 _NOT_AN_AGENTS_MEANING = ("id", "path", "pluginId", "source", "mcpServers", "mcp_servers")
 
@@ -41,7 +43,7 @@ def input_digests(
         return REDACTION_MARK.sub("<secret>", redactor.text(named(text))).replace("\r\n", "\n")
 
     def digest(value: Any) -> str:
-        plain = map_text(value, lasting)
+        plain = map_text(value, lasting, keys=True)
         return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()
 
     busy = [Path(folders[name]) for name in ("project", "workspace") if name in folders]
@@ -58,10 +60,10 @@ def _inputs(
             f"attachment:{index}",
             _contents(Path(attached["path"])) if "path" in attached else attached,
         )
-    # Not the provider's address or key, which a replay does without.
+    # Not the provider's type, address or key, which a replay does without.
     provider = agent.provider if isinstance(agent.provider, Mapping) else {}
-    names = [agent.model, provider.get("model_id"), provider.get("wire_model")]
-    yield "model", [*names, agent.reasoning_effort, agent.image_detail]
+    settings = [agent.reasoning_effort, agent.image_detail, *map(provider.get, _OF_THE_MODEL)]
+    yield "model", [agent.model, *settings, _plain(agent.extra_config.get("model_capabilities"))]
     if isinstance(agent.provider, ScriptedModel):
         yield "script", _plain(vars(agent.provider))
     replaced = _plain(agent.extra_config.get("system_message"))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 from aitest_engine.config import CopilotEval
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness
-from aitest_engine.replay.player import Player
+from aitest_engine.replay.player import Player, drift
 from aitest_engine.replay.recording import Cue
 from aitest_engine.replay.validity import refusal
 from aitest_engine.session.link import Link
@@ -24,6 +25,19 @@ from aitest_engine.wire.stand_in import StandIn
 from aitest_engine.workspace import new_folder, prepare_workspace, remove_tree
 from aitest_evidence import Source
 
+_RECORD_AGAIN = (
+    "Record it again, or let changed runs go live: Harness(live_if_changed=True), or"
+    " --aitest-live-if-changed in pytest."
+)
+_TOO_LATE = (
+    "A conversation cannot go live after a message of it was replayed. In a second pass, with this"
+    " run's evidence as the recording, it goes live from its first message."
+)
+_SECOND_PASS = (
+    "A run cannot go live once it has begun. A second pass is enough: with this run's evidence as"
+    " the recording, it goes live."
+)
+
 _tidying: set[asyncio.Task[RunStopped | None]] = set()
 
 
@@ -36,7 +50,7 @@ class Session:
         self.given_folders = {**harness.folders}
         self.given_folders.setdefault("project", Path.cwd())
         self.folders: dict[str, str] = {}
-        self.player: Player | None = None
+        self._player: Player | None = None
         """It answers in place of the model, if the session is a replay."""
         self.redactor = Redactor()
         self.redactor.learn(agent)
@@ -55,23 +69,50 @@ class Session:
 
     @property
     def source(self) -> Source:
-        if self.player:
+        if self._player:
             return "replay"
         return "scripted" if isinstance(self.agent.provider, ScriptedModel) else "live"
 
+    @property
+    def limits(self) -> CopilotEval:
+        return self._player.limits if self._player else self.agent
+
     def follow(self, cue: Cue) -> None:
         """Take the next message's recording. A session is a replay as a whole, or not at all."""
-        if self.player:
-            self.player.cue = cue
+        if self._player:
+            self._player.cue = cue
         elif not self._has_chosen:
             recorded = (cue.result, *cue.conversation)
             if not (self.harness.live_if_changed and any(map(refusal, recorded))):
-                self.player = Player(self.agent, self.redactor, cue)
+                self._player = Player(self.agent, self.redactor, cue)
         self._has_chosen = True
+
+    def accept(self, run: Run, link: Link, digests: Mapping[str, str]) -> bool:
+        """Whether the message can be sent. If not, `go_live` comes first. It raises on drift."""
+        if self._player is None:
+            return True
+        tools = [tool.name for tool in self.inventory.tools or ()]
+        objection = self._player.objection(run.prompt, self.folders, digests, tools)
+        if objection is None:
+            self._player.begin(run, link.setup)
+        elif not self.harness.live_if_changed:
+            raise drift(f"{objection} {_RECORD_AGAIN}")
+        elif self.turns:
+            raise drift(f"{objection} {_TOO_LATE}")
+        return objection is None
+
+    def ending(self, run: Run) -> RunStopped | None:
+        """Why the run has ended, which in a replay may be drift."""
+        if self._player is None or not run.prompt_sent:
+            return run.stopped
+        stopped = self._player.ending(run.stopped)
+        if stopped and stopped.reason == "replay_drift" and self.harness.live_if_changed:
+            return drift(f"{stopped.message}\n{_SECOND_PASS}")
+        return stopped
 
     async def go_live(self, patience_s: float) -> None:
         """Undo the start of a replay that has sent nothing, so that the session can start anew."""
-        self.player, self.ready, self.inventory, self.folders = None, False, Inventory(), {}
+        self._player, self.ready, self.inventory, self.folders = None, False, Inventory(), {}
         # Shielded, or an interruption would leave it half closed.
         self._leaving_replay = asyncio.create_task(self._free(patience_s, gently=True))
         if failure := await asyncio.shield(self._leaving_replay):
@@ -100,15 +141,15 @@ class Session:
             scratch=self._scratch,
             redactor=self.redactor,
             stand_in=responder is not None,
-            model=self.player.model if self.player else agent.model,
+            model=self._player.model if self._player else agent.model,
         )
         self.link = Link(session_id, setup, run, self.redactor, responder)
         await asyncio.shield(self.link.runtime.booting)
         return self.link
 
     def _responder(self) -> StandIn | None:
-        if self.player:
-            return self.player.responder
+        if self._player:
+            return self._player.responder
         provider = self.agent.provider
         return provider.responder() if isinstance(provider, ScriptedModel) else None
 

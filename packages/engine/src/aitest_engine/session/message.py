@@ -14,7 +14,6 @@ from aitest_engine.capture.outputs import read_spilled, spill_file
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.limits import Budget
 from aitest_engine.pricing import load_prices
-from aitest_engine.replay.player import drift
 from aitest_engine.session.digests import input_digests
 from aitest_engine.session.failures import explained, unexpected
 from aitest_engine.session.folders import named_folders
@@ -31,11 +30,7 @@ _HURRIED_FILES_S = 0.4
 
 _PLAIN_EVENTS = (ev.UserMessage, ev.Usage, ev.RequestStarted, ev.SubagentStarted, ev.Idle)
 
-_RECORD_AGAIN = "Record it again, or let changed runs go live (--aitest-live-if-changed)."
-_TOO_LATE = (
-    "A conversation cannot go live after a message of it was replayed. With this run's evidence"
-    " as the recording, it goes live from its first message."
-)
+_AFTER_DRIFT = "An earlier message of this conversation could not be replayed."
 
 
 class Message:
@@ -63,12 +58,11 @@ class Message:
                 await self._read_long_outputs(link)
             with run.capturing("The session's totals"):
                 await self._read_totals(link)
-        if session.player and run.prompt_sent:
-            with run.capturing("The comparison with the recording"):
-                run.stopped = session.player.ending(run.stopped)
+        with run.capturing("The comparison with the recording"):
+            run.stopped = session.ending(run)
         failure, why = None, None if session.ready else run.stopped
         if run.stopped and run.stopped.reason == "replay_drift":
-            why = drift("An earlier message of this conversation could not be replayed.")
+            why = RunStopped("replay_drift", _AFTER_DRIFT)
         if last or why or not session.ready:
             failure = await session.end(why, self._patience_s(), gently=run.stopped is None)
         with run.capturing("The changes to files"):
@@ -90,7 +84,9 @@ class Message:
         session, run = self._session, self._run
         try:
             self._facts.prices = load_prices(session.pricing_root)
-            link = await self._checked_against_recording(await self._start())
+            link = await self._start()
+            if not session.accept(run, link, self._facts.input_digests or {}):
+                link = await self._start_again()
             run.prompt_sent = True
             await link.rpc("send", prompt=run.prompt.text, attachments=run.prompt.attachments)
             await run.idle.wait()
@@ -104,8 +100,7 @@ class Message:
 
     async def _start(self) -> Link:
         session, run = self._session, self._run
-        limits = session.player.limits if session.player else session.agent
-        run.budget = Budget(limits, self._facts.prices)
+        run.budget = Budget(session.limits, self._facts.prices)
         link = await session.prepare(run)
         self._began = time.perf_counter()  # Or the first run would seem slower than the rest.
         self._timer = asyncio.get_running_loop().call_later(session.agent.timeout_s, self._time_out)
@@ -113,24 +108,12 @@ class Message:
         await asyncio.to_thread(self._record_inputs, link)
         return link
 
-    async def _checked_against_recording(self, link: Link) -> Link:
-        """The link to send on: a new one if the inputs have changed and the run goes live."""
-        session, run = self._session, self._run
-        if (player := session.player) is None:
-            return link
-        tools = [tool.name for tool in session.inventory.tools or ()]
-        if (objection := player.objection(self._facts.input_digests or {}, tools)) is None:
-            player.begin(run, link.setup, session.folders)
-            return link
-        if not session.harness.live_if_changed:
-            raise drift(f"{objection} {_RECORD_AGAIN}")
-        if session.turns:
-            raise drift(f"{objection} {_TOO_LATE}")
+    async def _start_again(self) -> Link:
         if self._timer:
             self._timer.cancel()
         self._timer = self._snapshot = self._facts.input_digests = None
-        await session.go_live(UNHURRIED_S)
-        run.events.clear()
+        await self._session.go_live(UNHURRIED_S)
+        self._run.events.clear()
         return await self._start()
 
     def _record_inputs(self, link: Link) -> None:
