@@ -155,6 +155,25 @@ def test_puts_the_test_where_pytest_looks(project, settings, others, expected):
 
 
 @pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("pytest.ini", "[pytest]\ntestpaths = test_a.py\n", ["test_a.py", FIRST]),
+        ("tox.ini", f"[pytest]\ntestpaths =\n  test_a.py\n  b\n{INI}", ["test_a.py", "b", FIRST]),
+        ("pytest.toml", "[pytest]\ntestpaths = ['test_a.py']\n", ["test_a.py", FIRST]),
+        ("pyproject.toml", "[tool.pytest.ini_options]\ntestpaths='*_a.py'", ["*_a.py", FIRST]),
+        ("pytest.ini", "[pytest]\ntestpaths = tests/test_*.py\n", ["tests/test_*.py"]),
+    ],
+)
+def test_testpaths_that_name_only_files_reach_the_new_test(project, name, text, expected):
+    project({name: text, "test_a.py": "", "tests/test_b.py": ""})
+    assert main(["init"]) == main(["init"]) == 0
+    values = as_pytest_sees_it()[1]
+    paths = values["testpaths"]
+    assert (paths.split() if isinstance(paths, str) else paths) == expected
+    assert values[KEY] == "fixture-scope"
+
+
+@pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("pyproject.toml", "[tool.pytest\n", "line 1"),

@@ -2,7 +2,9 @@ from decimal import Decimal
 
 import pytest
 
+from aitest_evidence import generate_json, load_suite_report
 from pytest_skill_engineering.gate import Gates
+from support.manual import ROOT, Page, run_python
 from support.pytest_project import Project
 
 COUNT_FAILURES = """
@@ -29,17 +31,22 @@ def test_four_of_five_meet_a_gate_of_80(project, workers):
         f"4/5 37% to 97% {flaky[0].name} (1 failed with an incomplete run)",
         "1/3 6% to 80% test_gated.py::TestFourOfFive::test_own_gate",
     ]
-    assert run.summary[-2:] == [
+    assert run.entries("test_own_gate")[0].properties == [("aitest.min_pass_rate", 33.3)]
+    assert run.summary[-3:] == [
         "gate for test_gated.py::TestFourOfFive::test_own_gate met:"
         " 2 of 6 runs passed (33.33%), and 33.3% is required",
         "gate met: 4 of 5 runs passed (80%), and 80% is required",
+        "verdict: passed",
     ]
 
 
 def test_four_of_five_miss_a_gate_of_81(project, workers):
     run = project.run("-k", "test_flaky", "--aitest-min-pass-rate=81", *workers)
     assert run.status == 1
-    assert run.summary[-1] == "gate FAILED: 4 of 5 runs passed (80%), and 81% is required"
+    assert run.summary[-2:] == [
+        "gate FAILED: 4 of 5 runs passed (80%), and 81% is required",
+        "verdict: FAILED (a gate failed; failures that no gate forgives: 1)",
+    ]
 
 
 def test_a_failed_attempt_counts_although_pytest_passes_the_test(project):
@@ -58,6 +65,7 @@ def test_only_the_failed_eval_is_forgiven(project, workers):
     assert "4 failed, 1 passed" in run.output
     assert "2 errors" in run.output
     assert "still failing: 5" in run.output
+    assert run.summary[-1] == "verdict: FAILED (failures that no gate forgives: 5)"
     assert run.status == 1
 
 
@@ -71,14 +79,16 @@ def test_a_collection_error_is_not_forgiven(project):
 
 
 def test_a_bad_property_fails_the_command_within_a_gate(project):
-    run = project.run("-k", "test_bad_property", "--aitest-min-pass-rate=100")
+    run = project.run("-k", "test_bad_property", "--aitest-min-pass-rate=0.8")
+    assert "warning: a pass rate of 0.8 means 0.8%. For 80%, write 80." in run.summary
+    assert run.summary[-1] == "verdict: FAILED (see the errors above)"
     assert (run.status, run.report.passed, len(run.report.errors)) == (1, 1, 1)
 
 
 def test_stopping_early_is_not_forgiven(project):
     run = project.run("-k", "test_forgiven or bad_property", "-x", "--aitest-min-pass-rate=0")
     assert (run.status, run.report.complete) == (1, False)
-    assert run.summary[-1].startswith("gate FAILED: the suite was cut short")
+    assert run.summary[-1].startswith("verdict: FAILED (the suite was cut short")
 
 
 def test_a_gate_with_nothing_to_count_fails(tmp_path, workers):
@@ -91,10 +101,34 @@ async def test_eval(copilot_eval): pass
 """
     run = Project(tmp_path, test_it=source).run("--aitest-min-pass-rate=0", *workers)
     assert run.status == 1
-    assert run.summary[-2:] == [
+    assert run.summary[-3:-1] == [
         "gate for test_it.py::test_eval FAILED: it has no passed or failed run to count",
         "gate FAILED: it has no passed or failed run to count",
     ]
+
+
+def test_the_recipe_for_shards_leaves_marked_cases_to_their_own_gates(project):
+    page = Page(ROOT / "docs/ci.md")
+    project.write("merge.py", page.files["ci/merge_evidence.py"])
+    arguments = "-k", "own_gate", "--aitest-min-pass-rate=0", "--aitest-json=shards/a.json"
+    run = project.run(*arguments)
+    assert (run.status, run.summary[-2:]) == (
+        0,
+        ["suite's gate not applied: every counted run has a gate of its own", "verdict: passed"],
+    )
+    assert run_python(project.folder, "merge.py").returncode == 0
+
+    shard = load_suite_report(project.folder / "shards/a.json")
+    for entry in shard.tests:
+        entry.properties = []
+    generate_json(shard, project.folder / "shards/a.json")
+    assert "Fewer than 80%" in run_python(project.folder, "merge.py").stdout
+
+
+def test_a_status_that_changes_after_the_summary_corrects_the_verdict(tmp_path):
+    project = Project(tmp_path, test_it="import warnings\ndef test_it(): warnings.warn('Old')")
+    run = project.run("--max-warnings=0")
+    assert run.output.endswith(f"verdict: FAILED (pytest's exit status is {run.status})\n")
 
 
 def test_collecting_alone_applies_no_gate(tmp_path):

@@ -33,6 +33,15 @@ def waiting(project, *arguments):
     return process
 
 
+# `uv run` and impatient people repeat a signal. This one arrives at the worst moment.
+ECHOES = """
+import signal, pytest
+
+@pytest.hookimpl(wrapper=True)
+def pytest_keyboard_interrupt():
+    signal.raise_signal(signal.SIGINT)
+    yield
+"""
 DONE = ("done", "passed", "completed")
 CUT = [DONE, ("waits", "failed", "completed"), ("waits", "failed", "interrupted")]
 
@@ -44,6 +53,7 @@ CUT = [DONE, ("waits", "failed", "completed"), ("waits", "failed", "interrupted"
     ids=["ctrl-c", "term to pytest", "term to its group"],
 )
 def test_a_signal_publishes_everything(project, workers, send, number):
+    project.write("conftest.py", ECHOES)
     process = waiting(project, "--aitest-min-pass-rate=0", *workers)
     send(process.pid, number)
     run = project.finish(process)
@@ -56,6 +66,18 @@ def test_a_signal_publishes_everything(project, workers, send, number):
     assert [name for name, _ in last.properties] == ["key"]
     assert run.journals == []
     assert f"evidence (incomplete): {project.folder / 'out' / 'results.json'}" in run.summary
+
+
+def test_an_interruption_that_no_hook_hears_of_is_not_complete(project):
+    project.write(
+        "conftest.py",
+        ECHOES.replace("signal.raise_signal(signal.SIGINT)", "raise KeyboardInterrupt"),
+    )
+    run = project.run(*choose("test_exits"))
+    assert run.status != 0
+    assert endings(run.report) == [DONE, ("exits", "failed", "completed")]
+    assert run.report.complete is False
+    assert run.summary[-1] == "verdict: FAILED (the suite was cut short)"
 
 
 @ALONE_AND_ON_A_WORKER
@@ -114,6 +136,7 @@ def test_a_failed_save_fails_the_command_and_keeps_the_journal(project):
     (journal,) = run.journals
     assert recover_suite_report(journal).passed == 3
     assert f"Every run is in {journal}: read it with recover_suite_report." in run.summary
+    assert run.summary[-1] == "verdict: FAILED (the evidence could not be saved)"
 
 
 def test_without_its_folder_the_evidence_goes_to_a_temporary_one(project, tmp_path_factory):

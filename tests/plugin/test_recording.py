@@ -124,6 +124,7 @@ def test_each_message_of_a_conversation_is_an_entry(run):
     assert first.eval_result.attachments == ["a.txt"]
     assert [e.eval_result.final_response for e in (first, second)] == ["Hello.", "Goodbye."]
     assert run.entry("test_first_message").eval_result.final_response == "One."
+    assert run.entry("test_leaves_another_run_going").eval_result.stop_reason == "interrupted"
     assert run.entry("test_second_message").eval_result.final_response == "Two."
 
 
@@ -212,7 +213,8 @@ def test_the_summary(run):
     assert re.search(r"cost: at least \$0\.0\d+ .*no price in pricing.toml for .*mystery", summary)
     assert re.search(r"passed, although .* \(execution_error\): .*::test_ignores_a_bro", summary)
     assert re.search(r"did not complete: 2 of \d+ \(1 interrupted, 1 startup_error\)", summary)
-    assert run.summary[-1] == f"evidence: {run.folder / 'out' / 'results.json'}"
+    assert run.summary[-2] == f"evidence: {run.folder / 'out' / 'results.json'}"
+    assert run.summary[-1].startswith("verdict: FAILED (see the errors above; failures that no")
 
 
 def test_both_sides_of_a_comparison_start_from_the_same_files(run):
@@ -227,6 +229,12 @@ def test_both_sides_of_a_comparison_start_from_the_same_files(run):
             "files": [["by-old", "seed.txt"], ["by-new", "seed.txt"]] * 2,
             "source": sorted([*folders, "seed.txt"]),
         }
+
+
+def test_a_comparison_lays_no_template_over_a_link(run):
+    for entry in run.entries("test_comparison_over_a_link"):
+        assert entry.outcome == "passed", entry.error
+        assert "workspace_template would overwrite" in entry.eval_result.error
 
 
 def test_the_second_side_runs_after_the_first_fails(run):

@@ -1,13 +1,12 @@
 """Mistakes in the options and markers, and where the file goes."""
 
-import subprocess
 from argparse import ArgumentTypeError
 
 import pytest
 
 from aitest_evidence import load_suite_report
 from pytest_skill_engineering.settings import iterations_option, pass_rate_option
-from support.pytest_project import Project
+from support.pytest_project import Project, git
 
 ORDINARY = "def test_it(): pass"
 
@@ -64,21 +63,35 @@ def test_without_a_run_an_old_file_is_kept_and_called_old(tmp_path):
     assert run.status == 0
     assert run.summary == [
         f"no run was captured, so {tmp_path / 'old.json'} was not written."
-        " The file there is from an earlier run."
+        " The file there is from an earlier run.",
+        "verdict: passed",
     ]
     assert (tmp_path / "old.json").read_text(encoding="utf-8") == "old"
 
 
-def test_the_default_path_and_a_clean_tree(tmp_path):
-    project = Project(tmp_path, "endings")
+COMMITS = """
+from agents import HERE, scripted
+from aitest_engine.testing import call, say
+
+async def test_it(copilot_eval):
+    commit = "git -c user.name=a -c user.email=a@example.com commit --allow-empty -m Agent"
+    step = call("bash", command=f"{commit}; touch new.txt", description="Commit")
+    await copilot_eval(scripted(step, say("Done."), working_directory=HERE), "Go.")
+"""
+
+
+def test_the_default_path_and_the_tree_as_it_was_before_the_run(tmp_path):
+    project = Project(tmp_path, test_it=COMMITS)
     project.write(".gitignore", "__pycache__/\n")
-    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
     for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
-        subprocess.run(["git", *identity, *command], cwd=tmp_path, check=True, capture_output=True)
-    run = project.run("-k", "test_done", "-q", "--no-summary", save=False)
+        git(tmp_path, *command)
+    run = project.run("-q", "--no-summary", save=False)
     (path,) = (tmp_path / "aitest-reports").iterdir()
     assert f"evidence: {path}" in run.output
-    assert load_suite_report(path).environment.git_dirty is False
+    assert "cost: none, since no model was asked" in run.summary
+    environment = load_suite_report(path).environment
+    assert environment.git_commit == git(tmp_path, "rev-parse", "HEAD~1")
+    assert (environment.git_dirty, (tmp_path / "new.txt").exists()) == (False, True)
 
 
 def test_no_run_starts_if_the_default_path_cannot_be_written(tmp_path):

@@ -115,14 +115,62 @@ def test_drift_fails_its_test_and_no_gate_forgives_it(run, server):
     assert (finished.status, server.requests) == (1, [])
 
 
+EXCUSES = """
+import pytest
+import pytest_asyncio
+from test_suite import agent
+
+from aitest_engine import run_copilot
+
+
+@pytest.mark.xfail
+async def test_xfail(copilot_eval):
+    assert (await copilot_eval(agent(), "Count")).success
+
+
+async def test_skip(copilot_eval):
+    await copilot_eval(agent(), "Count")
+    pytest.skip()
+
+
+@pytest_asyncio.fixture
+async def tidy(copilot_eval):
+    yield
+    await copilot_eval(agent(), "Count")
+
+
+def test_teardown(tidy):
+    pass
+
+
+@pytest.mark.aitest_skip_report
+async def test_unsaved(copilot_eval):
+    await copilot_eval(agent(), "Count")
+"""
+
+
+def test_no_marker_or_phase_excuses_drift(run, server, tmp_path):
+    (tmp_path / "test_excuses.py").write_text(EXCUSES, encoding="utf-8")
+    finished = run("test_excuses.py", "--aitest-min-pass-rate=0")
+    assert (finished.status, server.requests) == (1, [])
+    assert [e.failure.phase for e in finished.report.tests] == ["call", "call", "teardown"]
+    assert all("replay_drift" in entry.error for entry in finished.report.tests)
+    assert "aitest_skip_report is never recorded" in finished.output
+    assert "warning: this replay may have cost money, through test_excuses.py" in finished.summary
+    verdict = "verdict: FAILED (a replay drifted; failures that no gate forgives: 4)"
+    assert finished.summary[-1] == verdict
+
+
 def test_only_what_changed_goes_live_and_the_new_file_replays(run, server, tmp_path):
     finished = run("--aitest-live-if-changed", TREATMENT="B")
     assert finished.status == 0, finished.output
     live = [e.eval_result for e in finished.report.tests if e.eval_result.source == "live"]
     assert [result.comparison_role for result in live] == ["treatment"]
+    assert not any(line.startswith("warning") for line in finished.summary)
     shutil.copy(tmp_path / "out" / "results.json", tmp_path / "recorded.json")
-    again = run(TREATMENT="B")
-    assert again.summary[0] == "8 runs (8 replay): 8 passed, 0 failed, 0 skipped"
+    again = run("--aitest-live-if-changed", "-k", "not iter-2 and not nothing", TREATMENT="B")
+    assert again.summary[0] == "6 runs (6 replay): 6 passed, 0 failed, 0 skipped"
+    assert "warning: 2 recorded cases did not run" in again.output
     assert len(server.requests) == 1
 
 

@@ -15,6 +15,12 @@ from aitest_evidence import load_suite_report
 SUITES = Path(__file__).parents[1] / "plugin" / "suites"
 
 
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    command = ["git", *identity, "-c", "commit.gpgsign=false", *arguments]
+    return subprocess.check_output(command, cwd=folder, encoding="utf-8").strip()
+
+
 @dataclass
 class Finished:
     folder: Path

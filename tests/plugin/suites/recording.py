@@ -220,6 +220,9 @@ class TestLongConversation:
     async def test_first_message(self, chat):
         await chat.send("1")
 
+    async def test_leaves_another_run_going(self, chat, copilot_eval):
+        await started(copilot_eval, "beside-a-conversation")
+
     async def test_second_message(self, chat):
         await chat.send("2")
 
@@ -305,3 +308,14 @@ async def test_comparison_with_a_broken_side(ab_run, tmp_path):
     baseline, treatment = await ab_run(broken, scripted(), "Go.")
     assert treatment.working_directory == tmp_path / "treatment-2"
     assert baseline.success
+
+
+async def test_comparison_over_a_link(ab_run, tmp_path):
+    for folder in ("work", "template"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "mine.txt").write_text("mine", encoding="utf-8")
+    (tmp_path / "work/a.txt").symlink_to(tmp_path / "mine.txt")
+    (tmp_path / "template/a.txt").write_text("template", encoding="utf-8")
+    agent = scripted(working_directory=tmp_path / "work", workspace_template=tmp_path / "template")
+    await ab_run(agent, agent, "Go.")
+    assert (tmp_path / "mine.txt").read_text(encoding="utf-8") == "mine"

@@ -31,8 +31,8 @@ class Comparisons:
         attachments: Attachments | None = None,
     ) -> tuple[EvalResult, EvalResult]:
         __tracebackhide__ = True
-        self._runner.admit(baseline)
-        self._runner.admit(treatment)
+        self._runner.learn_secrets(baseline)
+        self._runner.learn_secrets(treatment)
         left, right = self._free_folders()
         self._folders += [left, right]
         baseline, treatment = self._in_copy(baseline, left), self._in_copy(treatment, right)

@@ -30,15 +30,29 @@ class Cues:
     def pytest_runtest_call(self) -> Generator[None]:
         """After drift a test has shown nothing, even if its own assertions hold."""
         yield
-        self._fail_on_drift(self._tracker.execution.results)
+        _fail_on_drift(self._tracker.execution.results)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self) -> Generator[None]:
         before = len(self._tracker.execution.results)
         yield
-        self._fail_on_drift(self._tracker.execution.results[before:])
+        _fail_on_drift(self._tracker.execution.results[before:])
 
-    def _fail_on_drift(self, results: list[EvalResult]) -> None:
-        for result in results:
-            if result.stop_reason == "replay_drift":
-                pytest.fail(f"replay_drift: {result.error}", pytrace=False)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Drift is not the failure that `xfail` expects, nor a reason to skip."""
+        report = yield
+        if report.skipped and (drift := _drift(self._tracker.execution.results)):
+            report.outcome, report.longrepr = "failed", drift
+            vars(report).pop("wasxfail", None)
+        return report
+
+
+def _drift(results: list[EvalResult]) -> str | None:
+    drifted = (result for result in results if result.stop_reason == "replay_drift")
+    return next((f"replay_drift: {result.error}" for result in drifted), None)
+
+
+def _fail_on_drift(results: list[EvalResult]) -> None:
+    if drift := _drift(results):
+        pytest.fail(drift, pytrace=False)

@@ -23,7 +23,7 @@ class Destination:
         if given is None:
             self.path = self._default_folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{token}.json"
         else:
-            self.path = config.invocation_params.dir / os.path.expanduser(given)  # noqa: PTH111
+            self.path = config.invocation_params.dir / os.path.expanduser(given)
         self.journal = self.path.parent / f"{self.path.name}.{token}.journal"
         self._names_a_folder = given is not None and given.endswith(("/", os.sep))
 

@@ -14,6 +14,7 @@ import pytest
 from aitest_engine import Redactor
 from aitest_evidence import ComparisonRole, EvalResult, Failure, to_json_value
 from pytest_skill_engineering.hygiene import without_colours
+from pytest_skill_engineering.plan import gate_of
 from pytest_skill_engineering.repetitions import case_of, iteration_of, nodeid_of
 
 Phase = Literal["setup", "call", "teardown"]
@@ -21,7 +22,7 @@ UNFINISHED = "The test did not finish"
 
 
 @dataclass(eq=False, kw_only=True)
-class Run:
+class RunSlot:
     """One call of `copilot_eval`, one side of `ab_run`, or one message of a conversation."""
 
     execution: Execution
@@ -55,7 +56,7 @@ class Execution:
     redactor: Redactor
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     phase: Phase = "setup"
-    runs: list[Run] = field(default_factory=list)
+    runs: list[RunSlot] = field(default_factory=list)
     cut_short: str | None = None
     """Why the test was not left to finish."""
     settled: bool = False
@@ -114,6 +115,8 @@ class Execution:
                     f"{nodeid_of(self.item)}: property {label!r}: {problem}. Record only null,"
                     " booleans, finite numbers, strings, lists, and dicts with string keys."
                 )
+        if (gate := gate_of(self.item)) is not None:  # For whoever gates the merged shards.
+            properties.append(("aitest.min_pass_rate", float(gate)))
         return properties, [self.redactor.text(problem) for problem in problems]
 
     def fields(self, properties: list[tuple[str, Any]]) -> dict[str, Any]:

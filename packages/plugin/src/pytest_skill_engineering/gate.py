@@ -10,7 +10,7 @@ from fractions import Fraction
 
 
 @dataclass
-class Gate:
+class PassRateGate:
     """One threshold, and the saved outcomes that it is held against."""
 
     case: str | None
@@ -49,12 +49,19 @@ class Gates:
         case_minimums: Mapping[str, str],
         outcomes: Iterable[tuple[str, str]],
     ) -> None:
-        self._suite = None if suite_minimum is None else Gate(None, suite_minimum)
-        self._cases = {case: Gate(case, Decimal(rate)) for case, rate in case_minimums.items()}
-        self.all = [*self._cases.values(), *([self._suite] if self._suite else [])]
+        self._suite = None if suite_minimum is None else PassRateGate(None, suite_minimum)
+        self._cases = {
+            case: PassRateGate(case, Decimal(rate)) for case, rate in case_minimums.items()
+        }
         for case, outcome in outcomes:
             if gate := self._cases.get(case, self._suite):
                 gate.outcomes[outcome] += 1
+        self.all = list(self._cases.values())
+        self.suite_is_idle = False
+        """Whether runs were counted, but all by their own gates, which then decide alone."""
+        if self._suite:
+            self.suite_is_idle = not self._suite.counted and any(g.counted for g in self.all)
+            self.all += [] if self.suite_is_idle else [self._suite]
 
     def forgive(self, case: str) -> bool:
         gate = self._cases.get(case, self._suite)

@@ -46,11 +46,7 @@ class Gatekeeper:
         if gates := self.gates(ledger):
             executions = (each for test in self._failed_calls.values() for each in test)
             # Drift is no sample that went badly. It says that the recording no longer holds.
-            drifted = {
-                entry.execution_id
-                for _, entry in ledger.entries()
-                if entry.eval_result and entry.eval_result.stop_reason == "replay_drift"
-            }
+            drifted = ledger.drifted()
             cases = (ledger.case_of(each) for each in executions if each not in drifted)
             self.forgiven = sum(map(gates.forgive, filter(None, cases)))
             # Not the exit status itself, which may have other causes, such as too little coverage.

@@ -90,6 +90,14 @@ class Ledger:
             for _, entry in sorted(execution.entries.items()):
                 yield execution.case, entry
 
+    def drifted(self) -> set[str | None]:
+        """The ids of the executions in which a replay drifted."""
+        return {
+            entry.execution_id
+            for _, entry in self.entries()
+            if entry.eval_result and entry.eval_result.stop_reason == "replay_drift"
+        }
+
     def case_of(self, execution_id: str | None) -> str | None:
         execution = self._executions.get(execution_id)
         return execution.case if execution else None

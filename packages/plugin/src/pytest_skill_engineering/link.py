@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pytest_skill_engineering.recorder import Recorder
 
 
-class Link:
+class RecorderLink:
     """The one way from the tests to the recorder, and the one signal that comes back."""
 
     def __init__(self) -> None:
@@ -34,10 +34,10 @@ class Link:
             self.on_halt(reason)
 
 
-LINK = pytest.StashKey[Link]()
+LINK = pytest.StashKey[RecorderLink]()
 
 
-class DirectLink(Link):
+class DirectLink(RecorderLink):
     """The link when the recorder is in this process."""
 
     def __init__(self, recorder: Recorder) -> None:

@@ -35,7 +35,16 @@ class Planner:
             has_evals=has_evals,
             gates={case_of(item): gate for item in items if (gate := _planned_gate(item))},
             notices=describe_repetitions(items),
+            unreplayed=_engine_users(items) if config.getoption("aitest_replay") else [],
         )
+
+
+def _engine_users(items: list[pytest.Item]) -> list[str]:
+    """The test modules that import a way to start runs which no replay reaches."""
+    starters = ("run_copilot", "run_many", "open_session")
+    tests = (item for item in items if isinstance(item, pytest.Function))
+    modules = dict.fromkeys(filter(None, (test.getparent(pytest.Module) for test in tests)))
+    return [m.nodeid for m in modules if any(hasattr(m.obj, name) for name in starters)]
 
 
 def gate_of(item: pytest.Item) -> str | None:

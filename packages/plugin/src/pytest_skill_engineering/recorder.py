@@ -11,7 +11,7 @@ import pytest
 
 from pytest_skill_engineering.destination import Destination
 from pytest_skill_engineering.gatekeeper import Gatekeeper
-from pytest_skill_engineering.replays import check_replay_options
+from pytest_skill_engineering.replays import check_replay_options, recorded_report
 from pytest_skill_engineering.signals import interrupt_on_termination, undisturbed
 
 if TYPE_CHECKING:
@@ -37,7 +37,9 @@ class Recorder:
         self._cut_short: list[str] = []
         """Why tests or outcomes may be missing."""
         self._usage_error: str | None = None
-        self._summary_is_due = False
+        self._unreplayed: list[str] = []
+        self._session: pytest.Session | None = None
+        self._ran_to_the_end = self._summary_is_due = self._said_passed = False
 
     # Messages from the processes that run tests
 
@@ -49,7 +51,10 @@ class Recorder:
                 # On these threads it would be swallowed, and the loss would go unnoticed.
                 self._faults.append(f"The {kind} of a test could not be recorded: {error!r}")
 
-    def on_plan(self, has_evals: bool, gates: dict[str, str], notices: list[str]) -> None:
+    def on_plan(
+        self, has_evals: bool, gates: dict[str, str], notices: list[str], unreplayed: list[str]
+    ) -> None:
+        self._unreplayed = unreplayed
         self._has_evals |= has_evals
         self._gatekeeper.case_minimums |= gates
         if self._notices is None:
@@ -134,6 +139,7 @@ class Recorder:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         result = yield
+        self._ran_to_the_end = True
         if self._ledger and not self._cut_short:
             self._gatekeeper.forgive(session, self._ledger)
         return result
@@ -149,9 +155,12 @@ class Recorder:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
-        if (reason := session.shouldfail) and not self._cut_short:
+        if (session.shouldfail or not self._ran_to_the_end) and not self._cut_short:
+            reason = session.shouldfail or "it did not reach its end"
             self._cut_short.append(f"The suite was interrupted: {reason}")
-        self._summary_is_due = True
+        if isinstance(sys.exception(), KeyboardInterrupt):  # It broke off pytest's own handling.
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
+        self._session, self._summary_is_due = session, True
         # Before the fixtures that an interruption left are cleaned up, which may take longer than
         # a cancelled job is given; and again afterwards, if they made runs.
         self._save()
@@ -159,7 +168,7 @@ class Recorder:
             yield
         finally:
             self._save()
-            if session.exitstatus == pytest.ExitCode.OK and self._must_fail():
+            if session.exitstatus == pytest.ExitCode.OK and self._objections():
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _save(self) -> None:
@@ -181,11 +190,18 @@ class Recorder:
                 errors = list(dict.fromkeys(self._cut_short + self._faults))
                 self._ledger.publish(complete=not self._cut_short, errors=errors)
 
-    def _must_fail(self) -> bool:
-        if self._faults or (self._ledger and self._ledger.save_error):
-            return True
-        gates = self._gatekeeper.gates(self._ledger)
-        return gates is not None and (bool(self._cut_short) or not gates.are_met)
+    def _objections(self) -> list[str]:
+        """Our reasons to fail the command, whatever pytest makes of the tests."""
+        ledger = self._ledger
+        gates = self._gatekeeper.gates(ledger)
+        reasons = {
+            "the suite was cut short": gates and self._cut_short,
+            "a gate failed": gates and not gates.are_met,
+            "a replay drifted": ledger and ledger.drifted(),
+            "the evidence could not be saved": ledger and ledger.save_error,
+            "see the errors above": self._faults,
+        }
+        return [reason for reason, holds in reasons.items() if holds]
 
     # The closing summary
 
@@ -196,21 +212,40 @@ class Recorder:
     def pytest_unconfigure(self) -> None:
         if self._summary_is_due:  # After some endings pytest asks for none.
             self._summarize()
+        elif self._said_passed:  # Some checks, such as --max-warnings, come after the summary.
+            text, failed = self._verdict()
+            self._write([(text, failed)] if failed else [])
+
+    def _verdict(self) -> tuple[str, bool]:
+        session = self._session
+        if session and session.exitstatus == pytest.ExitCode.OK:
+            return "verdict: passed", False
+        reasons = ["the suite was cut short"] if self._cut_short else []
+        reasons += self._objections()
+        if session and session.testsfailed:
+            reasons.append(f"failures that no gate forgives: {session.testsfailed}")
+        if session and not reasons:
+            reasons.append(f"pytest's exit status is {int(session.exitstatus)}")
+        return f"verdict: FAILED ({'; '.join(dict.fromkeys(reasons))})", True
 
     def _summarize(self) -> None:
         self._summary_is_due = False
         gates, journals = self._gatekeeper.gates(self._ledger), self.destination.other_journals()
-        if not (self._ledger or gates or journals or self._faults or self.destination.was_given):
+        news = self._ledger or gates or journals or self._faults or self._unreplayed
+        if not (news or self.destination.was_given):
             return
         from pytest_skill_engineering import summary
 
         lines = [
             *summary.describe_journals(journals),
             *summary.describe_evidence(self._ledger, self.destination, self._faults),
-            *summary.describe_gates(
-                gates, self._gatekeeper.forgiven, cut_short=bool(self._cut_short)
-            ),
         ]
+        if self._config.getoption("aitest_replay"):
+            lines += summary.describe_unreplayed(self._unreplayed)
+        if self._ledger and self._config.getoption("aitest_live_if_changed"):
+            lines += summary.describe_left_out(recorded_report(self._config), self._ledger)
+        lines += [*summary.describe_gates(gates, self._gatekeeper.forgiven), self._verdict()]
+        self._said_passed = not lines[-1][1]
         self._write(lines, title="aitest")
 
     def _write(self, lines: list[tuple[str, bool]], title: str | None = None) -> None:

@@ -51,4 +51,4 @@ def _path(config: pytest.Config) -> Path | None:
     given: str | None = config.getoption("aitest_replay")
     if given is None:
         return None
-    return config.invocation_params.dir / os.path.expanduser(given)  # noqa: PTH111
+    return config.invocation_params.dir / os.path.expanduser(given)

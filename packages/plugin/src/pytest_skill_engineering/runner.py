@@ -19,7 +19,7 @@ from aitest_engine import (
 )
 from aitest_evidence import ComparisonRole, EvalResult
 from pytest_skill_engineering.cues import Cues
-from pytest_skill_engineering.execution import Run
+from pytest_skill_engineering.execution import RunSlot
 from pytest_skill_engineering.fixture_types import Attachments, RecordedChat
 from pytest_skill_engineering.fixtures import current_tmp_path
 from pytest_skill_engineering.link import LINK
@@ -81,14 +81,14 @@ class Runner:
         attachments: Attachments | None,
     ) -> EvalResult:
         __tracebackhide__ = True
-        self.admit(agent)
+        self.learn_secrets(agent)
+        harness = self._harness(role, lambda result: self._tracker.end_run(run, result))
         with _recorded(self._tracker, role) as run:
-            harness = self._harness(role, lambda result: self._tracker.end_run(run, result))
             return await run_copilot(agent, prompt, attachments=attachments, harness=harness)
 
     @asynccontextmanager
     async def open_session(self, agent: CopilotEval) -> AsyncIterator[RecordedChat]:
-        self.admit(agent)
+        self.learn_secrets(agent)
         chat = _Chat(self._tracker)
         try:
             async with open_session(agent, harness=self._harness(None, chat.take)) as chat.inner:
@@ -97,8 +97,8 @@ class Runner:
             if chat.last:
                 self._tracker.send_run(chat.last)
 
-    def admit(self, agent: CopilotEval) -> None:
-        """Check that this is an agent, and learn its secrets."""
+    def learn_secrets(self, agent: CopilotEval) -> None:
+        """It refuses anything but an agent."""
         __tracebackhide__ = True
         if not isinstance(agent, CopilotEval):
             raise TypeError(f"The agent must be a CopilotEval, not a {type(agent).__name__}.")
@@ -107,6 +107,14 @@ class Runner:
     def _harness(
         self, role: ComparisonRole | None, on_result: Callable[[EvalResult], None]
     ) -> Harness:
+        replays_only = self._shared.replay and not self._shared.live_if_changed
+        if replays_only and not self._tracker.execution.is_saved:
+            pytest.fail(
+                "aitest: a test marked aitest_skip_report is never recorded, so it cannot be"
+                ' replayed. Leave it out with -m "not aitest_skip_report", or remove the marker'
+                " and record it.",
+                pytrace=False,
+            )
         folders = dict(self._shared.folders)
         if tmp_path := current_tmp_path(self._config):
             folders["tmp_path"] = tmp_path
@@ -120,8 +128,8 @@ class _Chat:
 
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        self._waiting: deque[Run] = deque()
-        self.last: Run | None = None
+        self._waiting: deque[RunSlot] = deque()
+        self.last: RunSlot | None = None
 
     async def send(self, prompt: str, *, attachments: Attachments | None = None) -> EvalResult:
         __tracebackhide__ = True
@@ -140,7 +148,7 @@ class _Chat:
 
 
 @contextmanager
-def _recorded(tracker: Tracker, role: ComparisonRole | None) -> Iterator[Run]:
+def _recorded(tracker: Tracker, role: ComparisonRole | None) -> Iterator[RunSlot]:
     __tracebackhide__ = True
     run = tracker.start_run(role)
     try:

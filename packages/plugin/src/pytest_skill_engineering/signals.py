@@ -6,14 +6,17 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 import pytest
 
-# A cancelled job, and a closed terminal where there is such a signal.
-_ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# Ctrl-C, a cancelled job, and a closed terminal where there is such a signal; with their defaults.
+_STOPPING: dict[int, Callable[[int, FrameType | None], object] | signal.Handlers] = {
+    signal.SIGINT: signal.default_int_handler,
+    **{getattr(signal, n): signal.SIG_DFL for n in ("SIGTERM", "SIGHUP") if hasattr(signal, n)},
+}
 # `timeout` and `uv run` deliver one cancellation twice, and the second must not undo the first.
 _ECHO_S = 2
 
@@ -23,26 +26,26 @@ def _on_main_thread() -> bool:
 
 
 def interrupt_on_termination(config: pytest.Config) -> None:
-    """Make SIGTERM act as Ctrl-C until pytest ends, unless the user has a handler for it."""
+    """Until pytest ends, make each request to stop one interruption, unless the user handles it."""
     owner, quiet_until = os.getpid(), 0.0
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         nonlocal quiet_until
         if os.getpid() != owner:  # A child that a test forked dies as it would have without us.
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(number, _STOPPING[number])
             signal.raise_signal(number)
         elif time.monotonic() >= quiet_until:
             quiet_until = time.monotonic() + _ECHO_S
             raise KeyboardInterrupt(signal.Signals(number).name)
 
     def restore() -> None:
-        for number in _ENDING:
+        for number, default in _STOPPING.items():
             if signal.getsignal(number) is interrupt:
-                signal.signal(number, signal.SIG_DFL)
+                signal.signal(number, default)
 
     if _on_main_thread():
-        for number in _ENDING:
-            if signal.getsignal(number) is signal.SIG_DFL:
+        for number, default in _STOPPING.items():
+            if signal.getsignal(number) is default:
                 signal.signal(number, interrupt)
         config.add_cleanup(restore)
 
@@ -50,7 +53,7 @@ def interrupt_on_termination(config: pytest.Config) -> None:
 @contextmanager
 def undisturbed() -> Iterator[None]:
     """Drop further requests to stop, for the moment that it takes to save what was paid for."""
-    numbers = [signal.SIGINT, *_ENDING] if _on_main_thread() else []
+    numbers = list(_STOPPING) if _on_main_thread() else []
     # Not SIG_IGN, which a child process would inherit.
     before = {
         number: signal.signal(number, lambda *_: None)

@@ -51,15 +51,37 @@ def describe_evidence(
         yield _plain(f"evidence{'' if report.complete else ' (incomplete)'}: {destination.path}")
 
 
-def describe_gates(gates: Gates | None, forgiven: int, *, cut_short: bool) -> Iterator[Line]:
+def describe_unreplayed(modules: list[str]) -> Iterator[Line]:
+    if modules:
+        yield _bad(f"warning: this replay may have cost money, through {', '.join(modules)}")
+    yield _plain(
+        "note: only the fixtures' runs are replayed and counted."
+        " run_copilot, run_many and open_session still ask the model."
+    )
+
+
+def describe_left_out(recorded: SuiteReport | None, ledger: Ledger) -> Iterator[Line]:
+    saved = {(entry.name, entry.iteration or 1) for _, entry in ledger.entries()}
+    entries = recorded.tests if recorded else ()
+    if missing := list({e.name: 0 for e in entries if (e.name, e.iteration or 1) not in saved}):
+        yield _bad(
+            f"warning: {_count(len(missing), 'recorded case')} did not run, or ran fewer times,"
+            f" such as {missing[0]}. If the new file replaces the recording, those runs are lost."
+        )
+
+
+def describe_gates(gates: Gates | None, forgiven: int) -> Iterator[Line]:
     if gates is None:
         return
     if forgiven:
         yield _plain(f"forgiven by the gate: {_count(forgiven, 'failure')}, shown and saved")
+    for rate in sorted({gate.minimum for gate in gates.all if 0 < gate.minimum <= 1}):
+        meant = f"{(100 * rate).normalize():f}"
+        yield _bad(f"warning: a pass rate of {rate} means {rate}%. For {meant}%, write {meant}.")
     for gate in gates.all:
         yield printable(gate.describe()), not gate.is_met
-    if cut_short:
-        yield _bad("gate FAILED: the suite was cut short, so these counts are only a part of it")
+    if gates.suite_is_idle:
+        yield _plain("suite's gate not applied: every counted run has a gate of its own")
 
 
 def _totals(report: SuiteReport) -> Iterator[str]:

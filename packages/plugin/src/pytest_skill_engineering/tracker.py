@@ -10,7 +10,7 @@ import pytest
 
 from aitest_engine import Redactor, interrupt_runs, runtime_version
 from aitest_evidence import ComparisonRole, EvalResult, TestReport, encode_entries
-from pytest_skill_engineering.execution import Execution, Run
+from pytest_skill_engineering.execution import Execution, RunSlot
 from pytest_skill_engineering.fixtures import PROPERTIES_AT_COLLECTION, uses_evals
 from pytest_skill_engineering.hygiene import clean_report
 from pytest_skill_engineering.junit import junit_properties
@@ -31,7 +31,7 @@ class Tracker:
         # Results arrive on the engine's thread, and a halt on yet another.
         self._lock = threading.RLock()
         self._execution = Execution(first, self.redactor)
-        self._in_flight: set[Run] = set()
+        self._in_flight: set[RunSlot] = set()
         self._runs_before_subtest = 0
 
     @property
@@ -43,25 +43,25 @@ class Tracker:
     def _positions(self) -> dict[pytest.Item, int]:
         return {item: position for position, item in enumerate(self._session.items)}
 
-    def start_run(self, role: ComparisonRole | None) -> Run:
+    def start_run(self, role: ComparisonRole | None) -> RunSlot:
         """Give the test that is running now one more run."""
         self.raise_if_halted()
         with self._lock:
             execution = self._execution
             draft = execution.fields(execution.properties()[0])
-            run = Run(execution=execution, order=len(execution.runs), role=role, draft=draft)
+            run = RunSlot(execution=execution, order=len(execution.runs), role=role, draft=draft)
             execution.runs.append(run)
             self._in_flight.add(run)
         return run
 
-    def end_run(self, run: Run, result: EvalResult | None) -> None:
+    def end_run(self, run: RunSlot, result: EvalResult | None) -> None:
         """Take the run's result, or None if the call was refused and there will be none."""
         with self._lock:
             self._in_flight.discard(run)
             run.result = result or run.result
             self.send_run(run)
 
-    def send_run(self, run: Run) -> None:
+    def send_run(self, run: RunSlot) -> None:
         """Send the result, unless the recorder already has it with this ending."""
         result, execution = run.result, run.execution
         if result is None or not execution.is_saved:

@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from pytest_skill_engineering.destination import Destination
-from pytest_skill_engineering.link import Link
+from pytest_skill_engineering.link import RecorderLink
 
 _KEY = "aitest"
 _PATIENCE_S = 10
 
 
-class WorkerLink(Link):
+class WorkerLink(RecorderLink):
     """The worker's end."""
 
     def __init__(self, workerinput: dict[str, Any]) -> None:

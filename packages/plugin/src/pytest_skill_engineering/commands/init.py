@@ -33,11 +33,8 @@ def init(here: Path) -> None:
     ours = config.root.is_relative_to(repository)
     project = config.root if ours else repository
     test = _first_test(here, project, config)
-    steps = [
-        test,
-        _configure(config) if ours else _Step(config.file.path, "it is outside this repository"),
-        _ignore_evidence(project),
-    ]
+    outside = _Step(config.file.path, "it is outside this repository")
+    steps = [test, _configure(config, test, here) if ours else outside, _ignore_evidence(project)]
     for step in steps:
         if step.new:
             step.new.check_writable()
@@ -90,12 +87,7 @@ def _test_folder(here: Path, config: PytestConfig) -> Path:
     """A folder that a plain `pytest`, run in `here`, looks in."""
     if any(part in _TEST_FOLDERS for part in here.relative_to(config.root).parts):
         return here
-    testpaths = config.words("testpaths") if here == config.root else []
-    listed = [
-        here / match
-        for pattern in testpaths
-        for match in sorted(glob(pattern, root_dir=here, recursive=True))  # noqa: PTH207 - as pytest does
-    ]
+    testpaths, listed = _testpaths(here, config)
     if folders := list(filter(Path.is_dir, listed)):
         return next((path for path in folders if path.name in _TEST_FOLDERS), folders[0])
     if testpaths and not listed:
@@ -105,15 +97,32 @@ def _test_folder(here: Path, config: PytestConfig) -> Path:
     return next(filter(Path.is_dir, (here / name for name in _TEST_FOLDERS)), here / "tests")
 
 
+def _testpaths(here: Path, config: PytestConfig) -> tuple[list[str], list[Path]]:
+    """The patterns that a plain `pytest` in `here` goes by, and what they match."""
+    patterns = config.words("testpaths") if here == config.root else []
+    matches = (sorted(glob(pattern, root_dir=here, recursive=True)) for pattern in patterns)
+    return patterns, [here / match for group in matches for match in group]
+
+
 def _file_patterns(config: PytestConfig) -> list[str]:
     return config.words("python_files") or ["test_*.py", "*_test.py"]
 
 
-def _configure(config: PytestConfig) -> _Step:
+def _configure(config: PytestConfig, test: _Step, here: Path) -> _Step:
     name, value = LOOP_SCOPE
+    changes = []
+    patterns, listed = _testpaths(here, config)
+    only_files = listed and not any(map(Path.is_dir, listed))
+    if test.new and only_files and not any(test.path.match(f"{here.name}/{p}") for p in patterns):
+        relative = test.path.relative_to(here).as_posix()
+        config = config.with_word("testpaths", relative)
+        changes.append(f"{relative} added to testpaths")
     if config.has(name):
-        return _Step(config.file.path, f"it already sets {name}")
-    return _Step(config.file.path, f"{name} = {value}", config.with_setting(name, value))
+        file = config.file if changes else None
+    else:
+        file = config.with_setting(name, value)
+        changes.append(f"{name} = {value}")
+    return _Step(config.file.path, "; ".join(changes) or f"it already sets {name}", file)
 
 
 def _ignore_evidence(root: Path) -> _Step:

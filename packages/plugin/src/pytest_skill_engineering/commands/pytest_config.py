@@ -6,7 +6,7 @@ import configparser
 import shlex
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,21 @@ class PytestConfig:
     def with_setting(self, name: str, value: str) -> TextFile:
         add = self._add_to_toml if self.file.path.suffix == ".toml" else self._add_to_ini
         return self.file.edited(add(name, value))
+
+    def with_word(self, name: str, word: str) -> PytestConfig:
+        """With one more item in a list that is already set."""
+        document: Any
+        if self.file.path.suffix != ".toml":
+            document = _ini(self.file)
+            document[self.section[0]][name].append(shlex.quote(word))
+            return replace(self, file=self.file.edited(str(document)))
+        document = tomlkit.parse(self.file.text)
+        table = _table(document, self.section)
+        if isinstance(table[name], list):
+            table[name].append(word)
+        else:
+            table[name] = f"{table[name]} {shlex.quote(word)}"
+        return replace(self, file=self.file.edited(document.as_string()))
 
     def _add_to_toml(self, name: str, value: str) -> str:
         document = tomlkit.parse(self.file.text)
