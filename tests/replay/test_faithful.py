@@ -270,7 +270,8 @@ async def test_a_port_in_the_prompt_is_ignored_and_carried_also_as_a_number():
 
 
 async def test_everyday_commands_are_no_drift(tmp_path):
-    test = "import os, time\ndef test(): assert time.sleep(float(os.environ['WAIT'])) is object()"
+    wait = "time.sleep(float(os.environ['WAIT']))"
+    test = f"import os, time\ndef test_a():\n    {wait}\n    assert not object()\n"
     (tmp_path / "test_a.py").write_text(test, encoding="utf-8")
     git = "git -c user.name=A -c user.email=a@example.com"
     model = reacting(

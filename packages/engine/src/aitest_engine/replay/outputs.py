@@ -37,7 +37,7 @@ _LISTING = re.compile(
 # What the clock or the memory puts into the output of test runners, `diff -u` and `git log`.
 _CHANCE = re.compile(
     r"^=+ (?=.* in \d+\.\d+s)|\bin \d+\.\d+ ?m?s\b(?: \(\d+:\d\d:\d\d\))?(?: =+$)?"
-    r"|(?<= at 0x)[0-9a-fA-F]{8,}"
+    r"|(?<= at 0x)(?:[0-9a-fA-F]{8,}|[0-9a-fA-F]+(?=\.\.\.))"
     r"|^((?:---|\+\+\+) .*\t)\d{4}-\d\d-\d\d [\d:.]+(?: [+-]\d{4})?$"
     r"|^( ?Date: +)\w{3} \w{3} \d+ [\d:]{8} \d{4} [+-]\d{4}$",
     re.MULTILINE,
