@@ -7,18 +7,20 @@ from sides.workloads import WORKLOADS
 
 
 def report(bench):
-    print(f"{'Work':34}{'size':>16}{'seconds':>18}{'growth':>8}{'peak MB':>16}")
+    """CPU is Python's alone. The runtime's own work grows with the square of a conversation."""
+    print(f"{'Work':34}{'size':>16}{'seconds':>18}{'CPU seconds':>16}{'peak MB':>14}")
     for name, (_, sizes) in WORKLOADS.items():
         command = [bench.python("ours with workers"), HERE / "sides/workloads.py", name]
         small, large = (
             json.loads(bench.run([*command, str(size)], PYTHONPATH=str(ROOT / "tests")))
             for size in sizes
         )
-        growth = large["seconds"] / small["seconds"]
         print(
             f"{name:34}{sizes[0]:>8,}{sizes[1]:>8,}{small['seconds']:>9.3f}{large['seconds']:>9.3f}"
-            f"{growth:>8.1f}{small['peak']:>8.0f}{large['peak']:>8.0f}  {large['note']}",
+            f"{small['cpu']:>8.2f}{large['cpu']:>8.2f}{small['peak']:>7.0f}{large['peak']:>7.0f}"
+            f"  {large['note']}",
             flush=True,
         )
-        if growth > 1.5 * sizes[1] / sizes[0]:
+        if large["cpu"] > 1.5 * max(small["cpu"], 0.05) * sizes[1] / sizes[0]:
+            print(f"MISSED {name}: it grows faster than its input")
             bench.missed.append(name)

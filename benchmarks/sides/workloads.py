@@ -17,7 +17,7 @@ from pathlib import Path
 import msgspec
 
 import aitest_evidence as evidence
-from aitest_engine import Harness, load_skill, run_copilot, run_many
+from aitest_engine import Harness, Replay, load_skill, run_copilot, run_many
 from aitest_engine.testing import call, say
 from support.model_server import Delay, ModelServer
 from support.probe_server import probe
@@ -29,9 +29,9 @@ def balance() -> str:
     return "12 euros"
 
 
-def evaluating(agent, harness=None):
+def evaluating(agent):
     def run():
-        result = asyncio.run(run_copilot(agent, "Go.", harness=harness))
+        result = asyncio.run(run_copilot(agent, "Go."))
         assert result.success and result.evidence_complete, (result.error, result.capture_errors)
 
     run()  # The runtime is then warm.
@@ -53,7 +53,8 @@ def skills(size, folder):
 
 
 def many_calls(size):
-    return [[call("balance")] * 10] * (size // 10)
+    """In 20 replies at any size: each request repeats all before it, whoever sends it."""
+    return [[call("balance")] * (size // 20)] * 20
 
 
 def tool_calls(size, _folder):
@@ -73,11 +74,11 @@ def repository(size, folder):
 
 
 def replayed_calls(size, _folder):
-    from aitest_engine import Replay
-
     agent = scripted(*many_calls(size), tools=[balance], max_turns=None)
     recorded = asyncio.run(run_copilot(agent, "Go."))
-    return evaluating(agent, Harness(replay=Replay([recorded])))
+    return lambda: assert_whole(
+        asyncio.run(run_copilot(agent, "Go.", harness=Harness(replay=Replay([recorded]))))
+    )
 
 
 def at_once(size, _folder):
@@ -172,14 +173,19 @@ WORKLOADS = {
 def measure(name, size):
     with tempfile.TemporaryDirectory(dir=os.curdir) as folder:
         run = WORKLOADS[name][0](size, Path(folder).resolve())
-        began = time.perf_counter()
+        began, computed = time.perf_counter(), sum(os.times()[:4])
         note = run()
-        seconds = time.perf_counter() - began
+        seconds, cpu = time.perf_counter() - began, sum(os.times()[:4]) - computed
     whose = resource.RUSAGE_CHILDREN if name.startswith("pytest") else resource.RUSAGE_SELF
     peak = resource.getrusage(whose).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     print(
         json.dumps(
-            {"seconds": seconds, "peak": peak, "note": note if isinstance(note, str) else ""}
+            {
+                "seconds": seconds,
+                "cpu": cpu,
+                "peak": peak,
+                "note": note if isinstance(note, str) else "",
+            }
         )
     )
 

@@ -233,11 +233,13 @@ async def _check_skills(link: Link, inventory: Inventory) -> None:
 def _expected_skills(link: Link) -> list[Path]:
     expected = []
     for folder in link.setup.agent.skill_directories:
-        expected += skill_files(Path(folder)) or _fail(
+        found = skill_files(Path(folder)) or _fail(
             f"skill_directories names {folder}, which has no SKILL.md, nor a folder with one."
         )
+        expected += found
+        homes = {skill.parent for skill in found}
         for file in Path(folder).glob("*/[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"):
-            if not any(file.is_relative_to(skill.parent) for skill in expected):
+            if homes.isdisjoint(file.parents):
                 _fail(f"The runtime would pass over {file}. Rename it to SKILL.md.")
     return expected
 
