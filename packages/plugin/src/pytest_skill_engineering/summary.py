@@ -66,7 +66,8 @@ def describe_left_out(recorded: SuiteReport | None, ledger: Ledger) -> Iterator[
     if missing := list({e.name: 0 for e in entries if (e.name, e.iteration or 1) not in saved}):
         yield _bad(
             f"warning: {_count(len(missing), 'recorded case')} did not run, or ran fewer times,"
-            f" such as {missing[0]}. If the new file replaces the recording, those runs are lost."
+            f" such as {missing[0]}. The new file lacks those runs: keep the recording, and add"
+            " to it with merge_recordings."
         )
 
 
