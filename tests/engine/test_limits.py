@@ -118,3 +118,11 @@ async def test_a_timeout_keeps_the_evidence_so_far(serve, stuck):
     released.set()
     assert (result.stop_reason, result.evidence_complete) == ("timeout", False)
     assert result.all_tool_calls[0].result == "kept"
+
+
+async def test_a_timeout_names_a_background_shell_as_its_cause():
+    await play()
+    result = await play(shell("sleep 600", mode="async"), timeout_s=3)
+    assert (result.stop_reason, result.final_response) == ("timeout", "Done.")
+    assert "in the background" in result.error
+    assert result.evidence_complete, result.capture_errors

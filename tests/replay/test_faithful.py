@@ -376,8 +376,10 @@ async def test_a_conversation_replays():
     assert [result.final_response for result in results] == ["One.", "Done."]
 
 
-async def test_many_runs_are_matched_in_the_order_given():
+async def test_many_runs_are_matched_by_prompt_in_any_order():
     agent = CopilotEval(provider=ScriptedModel(lambda request: say(request.prompt)))
     cases = [(agent, f"Case {number}.") for number in range(5)]
-    results = await run_many(cases, 3, harness=replaying(*await run_many(cases)))
+    harness = replaying(*await run_many(cases[::-1]))
+    added, *results = await run_many([(agent, "New."), *cases], 3, harness=harness)
+    assert_drift(added, "the prompt changed")
     assert [(r.source, r.final_response) for r in results] == [("replay", p) for _, p in cases]

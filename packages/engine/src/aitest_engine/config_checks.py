@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal, get_args, get_type_hints
 import msgspec
 from msgspec import Meta
 
-from aitest_engine.errors import did_you_mean
 from aitest_engine.loaders.agents import session_agent
 from aitest_engine.testing import ScriptedModel
 from aitest_engine.tools import adapt_tools
+from aitest_evidence.text import did_you_mean
 
 HookName = Literal[
     "on_pre_tool_use",

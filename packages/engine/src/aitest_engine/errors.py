@@ -1,9 +1,6 @@
-"""How a part of the engine ends a run, and how its messages suggest a name."""
+"""How a part of the engine ends a run."""
 
 from aitest_evidence import StopReason
-from aitest_evidence.text import did_you_mean
-
-__all__ = ["LIMITS", "RunStopped", "did_you_mean"]
 
 LIMITS = {
     "tool_budget_exceeded": "max_tool_calls",

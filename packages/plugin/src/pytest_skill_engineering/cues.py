@@ -19,12 +19,12 @@ class Cues:
         self._recording, self._tracker = recording, tracker
         self._current: tuple[Execution, Replay] | None = None
 
-    def take(self, role: ComparisonRole | None) -> Cue:
+    def take(self, role: ComparisonRole | None, prompt: str) -> Cue:
         execution = self._tracker.execution
         if self._current is None or self._current[0] is not execution:
             name = execution.redactor.text(execution.case)  # As it is saved.
             self._current = execution, self._recording.replay(name, execution.iteration)
-        return self._current[1].take(role)
+        return self._current[1].take(role, prompt)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from aitest_engine.replay.recorded import session_of
+from aitest_engine.replay.recorded import prompt_of, session_of
 from aitest_engine.replay.validity import refusal
 from aitest_evidence import ComparisonRole, EvalResult, SuiteReport, TestReport, build_suite_report
 
@@ -26,27 +26,31 @@ class Cue:
 class CueSource(Protocol):
     """Asked once for each message, in the order in which they are sent, on the engine's thread."""
 
-    def take(self, role: ComparisonRole | None) -> Cue:
-        """The next recorded run with this role."""
+    def take(self, role: ComparisonRole | None, prompt: str) -> Cue:
+        """The recorded run with this role that answers the prompt."""
 
 
 class Replay:
-    """The recorded runs of one test, for `Harness(replay=...)`. Each is played once, in order."""
+    """The recorded runs of one test, for `Harness(replay=...)`. Each is played once."""
 
     def __init__(self, results: Iterable[EvalResult]) -> None:
         self._results = list(results)
         if not all(isinstance(result, EvalResult) for result in self._results):
             raise TypeError("Replay takes a list of results, such as [entry.eval_result].")
         self._conversations = _conversations(self._results)
-        self._taken: Counter[ComparisonRole | None] = Counter()
+        self._matched: set[int] = set()
+        self._taken: set[int] = set()
 
-    def take(self, role: ComparisonRole | None) -> Cue:
-        """The next recorded run with this role."""
-        results = [result for result in self._results if result.comparison_role == role]
-        self._taken[role] += 1
-        if self._taken[role] > len(results):
+    def take(self, role: ComparisonRole | None, prompt: str | None = None) -> Cue:
+        """The next recorded run with this role and this very prompt, or else with this role."""
+        runs = {i: run for i, run in enumerate(self._results) if run.comparison_role == role}
+        # One that was taken for want of a match is still there for the prompt that it answered.
+        same = [i for i in runs if i not in self._matched and prompt_of(runs[i]) == prompt]
+        if not (choices := same or [i for i in runs if i not in self._taken]):
             return Cue()
-        result = results[self._taken[role] - 1]
+        self._matched.update(same[:1])
+        self._taken.add(choices[0])
+        result = runs[choices[0]]
         return Cue(result, self._conversations[session_of(result)])
 
 

@@ -32,7 +32,7 @@ class Conversation:
 
     async def send(self, run: Run, *, last: bool) -> EvalResult:
         harness = self._session.harness
-        cue = harness.replay.take(harness.comparison_role) if harness.replay else None
+        cue = harness.replay and harness.replay.take(harness.comparison_role, run.prompt.text)
         _open.add(self)
         self._runs.append(run)
         try:

@@ -205,11 +205,10 @@ class Link:
                 async with asyncio.timeout(patience_s):
                     await self.rpc("abort")
                     self.gate.released.set()
-                    if self.subagents:
-                        await self.rpc("cancelAllBackgroundAgents")
-                        # After cancelling one of those, the runtime never says that it is idle.
-                        await run.catch_up(run.all_have_stopped)
-                        if run.all_have_stopped():
+                    if await self._cancel_background_work():
+                        # After that the runtime never says that the session is idle.
+                        await run.catch_up(run.all_are_idle)
+                        if run.all_are_idle():
                             run.receive(ev.Event(ev.Idle(aborted=True)))
                     await run.idle.wait()
         except Exception:
@@ -219,6 +218,14 @@ class Link:
             self.runtime.retire()
         finally:
             self.gate.released.set()
+
+    async def _cancel_background_work(self) -> bool:
+        """An abort leaves background shells and subagents. Returns whether there were any."""
+        tasks = (await self.rpc("tasks.list"))["tasks"]
+        for task in tasks:
+            if task["status"] == "running" and task.get("attachmentMode") != "detached":
+                await self.rpc("tasks.cancel", id=task["id"])
+        return bool(tasks)
 
     @property
     def has_processes(self) -> bool:

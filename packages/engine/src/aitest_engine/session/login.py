@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from aitest_engine.errors import RunStopped, did_you_mean
+from aitest_engine.errors import RunStopped
+from aitest_evidence.text import did_you_mean
 
 if TYPE_CHECKING:
     from aitest_engine.session.link import Link

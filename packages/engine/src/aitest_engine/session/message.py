@@ -28,6 +28,10 @@ HURRIED_S = 0.7
 UNHURRIED_S = 10.0
 _HURRIED_FILES_S = 0.4
 
+_BACKGROUND_SHELL = (
+    " The model had answered, but Copilot waits for a shell that it left in the background. Tell it"
+    " to stop such a shell, or to start it detached."
+)
 _PLAIN_EVENTS = (ev.UserMessage, ev.Usage, ev.RequestStarted, ev.SubagentStarted, ev.Idle)
 
 _AFTER_DRIFT = "An earlier message of this conversation could not be replayed."
@@ -138,7 +142,9 @@ class Message:
             message = f"The MCP server {hung[0]!r} did not finish starting within {limit}."
             run.stop(RunStopped("startup_error", message))
         else:
-            run.stop(RunStopped("timeout", f"The run timed out: it did not end within {limit}."))
+            cause = _BACKGROUND_SHELL if run.prompt_sent and run.all_are_idle() else ""
+            message = f"The run timed out: it did not end within {limit}.{cause}"
+            run.stop(RunStopped("timeout", message))
 
     def _time_left_s(self) -> float:
         stopped = self._run.stopped

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from aitest_engine.capture import events as ev
-from aitest_engine.errors import RunStopped, did_you_mean
+from aitest_engine.errors import RunStopped
 from aitest_engine.loaders.skills import skill_files
 from aitest_engine.tools.cli import CLITool
 from aitest_evidence import (
@@ -21,6 +21,7 @@ from aitest_evidence import (
     SkillDiscovery,
     ToolInfo,
 )
+from aitest_evidence.text import did_you_mean
 
 if TYPE_CHECKING:
     from aitest_engine.session.link import Link

@@ -108,8 +108,8 @@ class Run:
             calls = [request.tool_call_id for request in message.tool_requests]
             self._earlier_calls |= {id_: calls[:index] for index, id_ in enumerate(calls)}
 
-    def all_have_stopped(self) -> bool:
-        """Whether the main agent has taken an abort, and each subagent has ended."""
+    def all_are_idle(self) -> bool:
+        """Whether the main agent has nothing more to do, and each subagent has ended."""
         busy: set[str | None] = {None}
         for event in self.events:
             match event.payload:
