@@ -14,6 +14,7 @@ from aitest_engine.runtime.locate import locate_runtime
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 OUR_PACKAGES = [str(ROOT / "packages" / name) for name in ("evidence", "engine", "plugin")]
+PYTEST_INI = "[pytest]\nasyncio_mode = auto\nasyncio_default_fixture_loop_scope = function\n"
 REQUIREMENTS = {
     "ours": OUR_PACKAGES,
     "ours with workers": [*OUR_PACKAGES, "pytest-xdist"],
@@ -53,7 +54,7 @@ class Bench:
         """A folder with one test file."""
         folder = self.folder / name
         folder.mkdir(exist_ok=True)
-        (folder / "pytest.ini").write_text("[pytest]\nasyncio_mode = auto\n", encoding="utf-8")
+        (folder / "pytest.ini").write_text(PYTEST_INI, encoding="utf-8")
         (folder / "test_it.py").write_text(tests, encoding="utf-8")
         return folder
 

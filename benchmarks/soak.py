@@ -16,6 +16,12 @@ from support.probe_server import probe
 from support.runs import scripted, shell
 from aitest_engine.testing import call
 
+
+def crash():
+    for runtime in psutil.Process().children():
+        runtime.kill()
+
+
 STRAY = shell("setsid sleep 600 >/dev/null 2>&1 &")
 KINDS = {{
     "plain": ([call("p-echo", value="a")], {{}}, "completed"),
@@ -23,7 +29,7 @@ KINDS = {{
     "timeout": ([STRAY, call("p-slow", seconds=600)], {{"timeout_s": 0.5}}, "timeout"),
     "dies in a call": ([call("p-die")], {{}}, "completed"),
     "dies at start": ([], {{"mcp_servers": {{"p": probe(PROBE_START="crash")}}}}, "startup_error"),
-    "runtime killed": ([STRAY, shell("kill -9 $PPID; sleep 600")], {{}}, "execution_error"),
+    "runtime killed": ([STRAY, call("crash")], {{"tools": [crash]}}, "execution_error"),
 }}
 MIX = random.Random(7).choices(list(KINDS), [60, 15, 6, 8, 7, 4], k={RUNS})
 
@@ -70,8 +76,7 @@ def report(bench):
         growth[name] = late - early
         unit, size = (" MB", 1e6) if "memory" in name else ("", 1)
         print(f"  {name}: {early / size:.0f}{unit} in runs 101-200, then {late / size:.0f}{unit}")
-    # pytest holds each entry until the file is written, so memory may grow by the evidence itself.
-    flat = growth["descriptors"] <= 2 and growth["memory"] <= evidence.stat().st_size
-    print(f"  the evidence is {evidence.stat().st_size / 1e6:.0f} MB")
+    # pytest holds a report of each test, and what is particular to each run, until it exits.
+    flat = growth["descriptors"] <= 2 and growth["memory"] <= 25_000 * RUNS
     if len(entries) != RUNS or left or not flat:
         bench.missed.append("soak")

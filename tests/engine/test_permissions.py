@@ -1,12 +1,13 @@
 import base64
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from aitest_engine import CLITool, run_copilot
+from aitest_engine import CLITool, CopilotEval, ScriptedModel, run_copilot
 from aitest_engine.testing import call, say
 from support.probe_server import probe
 from support.runs import agent_named, assert_whole, play, served, shell, task, write_skill
@@ -318,3 +319,16 @@ def test_without_bubblewrap_the_sandbox_fails_at_the_start(request):
     output = subprocess.check_output(command, cwd=request.config.rootpath / "tests", text=True)
     assert output.startswith("startup_error")
     assert "install bubblewrap" in output
+
+
+async def test_the_model_may_keep_notes_where_its_system_prompt_says():
+    def model(request):
+        folder = re.search("Session folder: (.*)", request.system_prompt)[1]
+        return (
+            say("Done.")
+            if request.turn
+            else call("create", path=f"{folder}/files/plan.md", file_text="a")
+        )
+
+    result = await run_copilot(CopilotEval(provider=ScriptedModel(model)), "Go.")
+    assert result.all_tool_calls[0].success, result.all_tool_calls[0].error

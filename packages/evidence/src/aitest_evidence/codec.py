@@ -12,6 +12,7 @@ from msgspec.structs import asdict, fields, replace
 
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.json_values import to_json_value
+from aitest_evidence.sharing import SharedLines
 from aitest_evidence.suite import TestReport
 from aitest_evidence.text import printable
 
@@ -49,6 +50,8 @@ def encode(value: object) -> bytes:
 
 
 def _plain(value: object) -> Any:
+    if isinstance(value, SharedLines):
+        return str(value)
     plain, problem = to_json_value(value)
     if problem:
         raise TypeError(problem)

@@ -10,16 +10,15 @@ from pathlib import Path
 
 from aitest_evidence import (
     Environment,
-    EvalResult,
     EvidenceError,
     Journal,
     SuiteReport,
     TestReport,
-    ToolInfo,
     build_suite_report,
     decode_entries,
     generate_json,
 )
+from aitest_evidence.sharing import Sharer
 from pytest_skill_engineering.destination import Destination
 
 
@@ -37,7 +36,7 @@ class Ledger:
         self._journal = Journal(destination.journal)
         self._journal_is_whole = True
         self._executions: dict[str | None, _Execution] = {}
-        self._tools: dict[tuple[str, str], ToolInfo] = {}
+        self._sharer = Sharer()
         self.report: SuiteReport | None = None
         """What was last published, or should have been; None if anything came since."""
         self.save_error: str | None = None
@@ -48,7 +47,8 @@ class Ledger:
         """Take a run that has just ended, or the amended result of an earlier one."""
         (entry,) = decode_entries(encoded)
         self._environment.runtime = runtime or self._environment.runtime
-        self._share_tools(entry.eval_result)
+        if entry.eval_result:
+            self._sharer.shrink(entry.eval_result)
         execution = self._executions.setdefault(entry.execution_id, _Execution(case, position))
         kept = execution.entries.setdefault(order, entry)
         kept.eval_result = entry.eval_result
@@ -61,14 +61,6 @@ class Ledger:
             for name in ("outcome", "error", "failure", "properties", "redactions"):
                 setattr(entry, name, getattr(verdict, name))
             self._write_down(entry, whole=False)
-
-    def _share_tools(self, result: EvalResult | None) -> None:
-        """Tool definitions are most of a short run, and nearly every run has the same ones."""
-        for _, run in result.walk() if result else ():
-            tools = run.available_tools or []
-            for index, tool in enumerate(tools):
-                if (known := self._tools.setdefault((tool.name, tool.description), tool)) == tool:
-                    tools[index] = known
 
     def _write_down(self, entry: TestReport, *, whole: bool) -> None:
         self.report = None

@@ -107,7 +107,13 @@ class Setup:
         writable = [Path(path).resolve() for path in self.agent.writable_paths]
         return Boundary(
             workspace=self.workspace,
-            writable=[self.workspace, self.temporary, *writable],
+            # The system prompt offers the model its session's folder, for notes and plans.
+            writable=[
+                self.workspace,
+                self.temporary,
+                self.scratch / "config/session-state",
+                *writable,
+            ],
             # The runtime reports `$TMPDIR/x` with its own value of that variable as well.
             nameable=[*self.under_test, runtime_temporary],
             variables=self.environment.of_agent,
