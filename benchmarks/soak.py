@@ -76,7 +76,9 @@ def report(bench):
         growth[name] = late - early
         unit, size = (" MB", 1e6) if "memory" in name else ("", 1)
         print(f"  {name}: {early / size:.0f}{unit} in runs 101-200, then {late / size:.0f}{unit}")
-    # pytest holds a report of each test, and what is particular to each run, until it exits.
-    flat = growth["descriptors"] <= 2 and growth["memory"] <= 25_000 * RUNS
+    # pytest holds each test's reports and entry until it exits. A whole run would be 80 kB.
+    each = growth["memory"] / (RUNS - 200)
+    print(f"  memory grew by {each / 1000:.0f} kB a run")
+    flat = growth["descriptors"] <= 2 and each <= 40_000
     if len(entries) != RUNS or left or not flat:
         bench.missed.append("soak")
