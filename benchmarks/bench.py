@@ -18,7 +18,7 @@ PYTEST_INI = "[pytest]\nasyncio_mode = auto\nasyncio_default_fixture_loop_scope 
 REQUIREMENTS = {
     "ours": OUR_PACKAGES,
     "ours with workers": [*OUR_PACKAGES, "pytest-xdist"],
-    "incumbent": ["pytest-skill-engineering==1.0.3", "github-copilot-sdk==1.0.28"],
+    "1.0.3": ["pytest-skill-engineering==1.0.3", "github-copilot-sdk==1.0.28"],
     "pytest alone": ["pytest"],
 }
 

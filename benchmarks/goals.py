@@ -44,12 +44,12 @@ def one_eval(bench):
         provider = json.dumps(server.provider())
         with (
             bench.helper("ours", "one_eval.py", "product", provider) as ours,
-            bench.helper("incumbent", "one_eval.py", "product", provider) as incumbent,
+            bench.helper("1.0.3", "one_eval.py", "product", provider) as peer,
             bench.helper("ours", "one_eval.py", "sdk", provider) as sdk,
         ):
-            ours, incumbent, sdk = in_turn(15, ours, incumbent, sdk)
+            ours, peer, sdk = in_turn(15, ours, peer, sdk)
     bench.goal("One eval", ours, sdk, "bare SDK", within=1.2)
-    bench.goal("One eval", ours, incumbent, "incumbent", faster=2)
+    bench.goal("One eval", ours, peer, "1.0.3", faster=2)
 
 
 def pytest_without_evals(bench):
@@ -68,15 +68,15 @@ def pytest_without_evals(bench):
 
 def pytest_with_one_eval(bench):
     with ModelServer(STEPS) as server:
-        sides = (eval_suite(bench, side, server, 1) for side in ("ours", "incumbent"))
-        ours, incumbent = in_turn(7, *sides)
-    bench.goal("pytest on one eval", ours, incumbent, "incumbent", faster=1)
+        sides = (eval_suite(bench, side, server, 1) for side in ("ours", "1.0.3"))
+        ours, peer = in_turn(7, *sides)
+    bench.goal("pytest on one eval", ours, peer, "1.0.3", faster=1)
 
 
 def evidence(bench):
     old, new, scratch = (bench.folder / name for name in ("4.0.json", "4.1.json", "out.json"))
     with ModelServer([*STEPS[:1] * 4, STEPS[1]]) as server:
-        eval_suite(bench, "incumbent", server, 7, f"--aitest-json={old}")()
+        eval_suite(bench, "1.0.3", server, 7, f"--aitest-json={old}")()
     report = json.loads(old.read_text(encoding="utf-8"))
     report |= {"tests": report["tests"] * 300, "passed": 2100}
     old.write_text(json.dumps(report, indent=2), encoding="utf-8")
@@ -86,15 +86,15 @@ def evidence(bench):
         return [float(n) for n in bench.run([bench.python(side), script, source, target]).split()]
 
     measure("ours", old, new)
-    cases = (("incumbent", old), ("ours", old), ("ours", new))
+    cases = (("1.0.3", old), ("ours", old), ("ours", new))
     rounds = [[n for case in cases for n in measure(*case)] for _ in range(7)]
     medians = [sorted(column)[len(rounds) // 2] for column in zip(*rounds, strict=True)]
     theirs, from_old, from_new = medians[:3], medians[3:6], medians[6:]
     size = f"2,100 runs ({old.stat().st_size / 1e6:.0f} MB)"
-    bench.goal("Importing the reader", from_old[0], theirs[0], "incumbent", faster=20)
-    bench.goal(f"Loading {size}, schema 4.0", from_old[1], theirs[1], "incumbent", faster=30)
-    bench.goal("Loading them, schema 4.1", from_new[1], theirs[1], "incumbent", faster=30)
-    bench.goal("Writing them", from_new[2], theirs[2], "incumbent", faster=10)
+    bench.goal("Importing the reader", from_old[0], theirs[0], "1.0.3", faster=20)
+    bench.goal(f"Loading {size}, schema 4.0", from_old[1], theirs[1], "1.0.3", faster=30)
+    bench.goal("Loading them, schema 4.1", from_new[1], theirs[1], "1.0.3", faster=30)
+    bench.goal("Writing them", from_new[2], theirs[2], "1.0.3", faster=10)
 
 
 def slow_model():
@@ -104,8 +104,8 @@ def slow_model():
 def workers(bench):
     with slow_model() as server:
         ours = eval_suite(bench, "ours with workers", server, 32, "-n", "8")()
-        incumbent = eval_suite(bench, "incumbent", server, 32)()
-    bench.goal("32 tests at 1 s a reply, with -n 8", ours, incumbent, "incumbent", faster=4)
+        peer = eval_suite(bench, "1.0.3", server, 32)()
+    bench.goal("32 tests at 1 s a reply, with -n 8", ours, peer, "1.0.3", faster=4)
 
 
 def replay(bench):

@@ -1,6 +1,6 @@
 """Prints our timings as ratios: `uv run python benchmarks/run.py [SECTION ...]`.
 
-It installs our packages and the incumbent into environments of their own, under the user's cache.
+It installs our packages and their peer, version 1.0.3, each in an environment in the user's cache.
 """
 
 import argparse

@@ -118,6 +118,7 @@ def test_a_service_that_is_down_points_to_the_network(doctor, monkeypatch):
 def test_offline_it_tries_no_login(doctor, server, monkeypatch):
     server.log_in(monkeypatch)
     monkeypatch.setenv("COPILOT_OFFLINE", "true")
+    monkeypatch.delenv("COPILOT_DEBUG_GITHUB_API_URL")
     server.received.clear()
     status, found = doctor()
     assert (status, server.received) == (0, [])

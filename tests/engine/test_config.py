@@ -58,7 +58,7 @@ def test_a_wrong_keyword_or_kind_is_a_type_error(fields, words):
         ({"client_mode": "empty", "plugin_directories": ["a"]}, "unloads plugins"),
         ({"replay_ignore": ["("]}, "regular expression"),
         ({"model": "a", "extra_config": {"model": "b"}}, "both"),
-        ({"extra_config": {"on_permission_request": print}}, "use on_permission"),
+        ({"extra_config": {"session_id": "mine"}}, "its own session"),
     ],
 )
 def test_a_bad_value_fails_at_construction(fields, words):

@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 import pytest
+from copilot.rpc import PermissionDecisionReject
+from copilot.session import PermissionHandler
 
 from aitest_engine import CLITool, CopilotEval, ScriptedModel, run_copilot
 from aitest_engine.testing import call, say
@@ -332,3 +334,15 @@ async def test_the_model_may_keep_notes_where_its_system_prompt_says():
 
     result = await run_copilot(CopilotEval(provider=ScriptedModel(model)), "Go.")
     assert result.all_tool_calls[0].success, result.all_tool_calls[0].error
+
+
+async def test_a_handler_for_the_sdk_is_composed_with_the_guards(folders):
+    def handler(request, invocation):
+        if "refused" in request.full_command_text:
+            return PermissionDecisionReject()
+        return PermissionHandler.approve_all(request, invocation)
+
+    steps = [shell(f"touch {name}") for name in (folders[1] / "a", "refused", "approved")]
+    result = await play(*steps, auto_confirm=False, extra_config={"on_permission_request": handler})
+    assert [c.denied for c in result.all_tool_calls] == [True, True, False]
+    assert result.permissions[1].reason == "Denied by on_permission."

@@ -113,3 +113,8 @@ def test_broken_prices_name_the_cause(tmp_path, text, cause):
     (tmp_path / "pricing.toml").write_text(text)
     with pytest.raises(RunStopped, match=f"pricing.toml.*({cause})"):
         load_prices(tmp_path)
+
+
+def test_a_file_without_prices_yet_has_none(tmp_path):
+    (tmp_path / "pricing.toml").write_text("# To be filled in.\n")
+    assert load_prices(tmp_path).of("gpt-4.1") is None

@@ -26,8 +26,8 @@ class HostedCopilot(ModelServer):
 
     def environment(self):
         """The variables, a token aside, that point a runtime here and nowhere else."""
-        # The runtime cannot be offline here. As its proxy, the stand-in sees and refuses any
-        # request for another host, and the test then fails.
+        # Offline, the runtime would skip part of what it does. As its proxy, the stand-in sees and
+        # refuses any request for another host, and the test then fails.
         proxies = {
             **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), self.url),
             "NO_PROXY": "127.0.0.1",

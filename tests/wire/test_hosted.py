@@ -8,6 +8,7 @@ import pytest
 from aitest_engine import CopilotEval, run_copilot
 from aitest_engine.testing import call, say
 from support.hosted import MODELS, NO_QUOTA, TOKEN, HostedCopilot
+from support.model_server import HttpError, error_response
 
 LUNA = "gpt-5.6-luna"
 SCRIPTS = {
@@ -98,3 +99,18 @@ async def test_without_a_login_the_result_says_how_to_get_one(hosted, monkeypatc
     assert "COPILOT_GITHUB_TOKEN" in result.error
     assert "login" in result.error
     assert hosted.requests == []
+
+
+@pytest.mark.parametrize("offline", ["true", "false"])
+async def test_a_run_needs_no_list_of_models(monkeypatch, offline):
+    class WithoutList(HostedCopilot):
+        def serve(self, received):
+            if received.path.startswith("/meta"):
+                return error_response(HttpError(404))
+            return super().serve(received)
+
+    with WithoutList([say("Hello.")]) as hosted:
+        hosted.log_in(monkeypatch)
+        monkeypatch.setenv("COPILOT_OFFLINE", offline)
+        result = await run_copilot(CopilotEval(model="claude-haiku-4.5"), "Hi.")
+    assert result.final_response == "Hello.", result.error

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 
@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta
 
 from aitest_engine.loaders.agents import session_agent
+from aitest_engine.runtime.sdk_permissions import ask_sdk_handler
 from aitest_engine.testing import ScriptedModel
 from aitest_engine.tools import adapt_tools
 from aitest_evidence.text import did_you_mean
@@ -59,10 +60,13 @@ _FOLDER_LISTS = (
 )
 _CALLBACKS = ("on_permission", "ask_user")
 _UNCONVERTED = (*_FOLDERS, *_CALLBACKS, "provider")
-_SDK_NAMES = {"available_tools": "allowed_tools", "agent": "active_agent"}
+_SDK_NAMES = {
+    "available_tools": "allowed_tools",
+    "agent": "active_agent",
+    "on_permission_request": "on_permission",
+}
 _OURS_ALONE = {
     "session_id": "each run has its own session",
-    "on_permission_request": "use on_permission, which is composed with the guards",
     "sandbox_config": "use sandbox=True",
     "config_directory": "each run has its own, so that no personal settings enter it",
 }
@@ -140,6 +144,8 @@ def _with_extras_moved(given: Mapping[str, Any]) -> dict[str, Any]:
         name = _SDK_NAMES.get(key, key)
         if key in _OURS_ALONE:
             raise ValueError(f"extra_config cannot set {key}: {_OURS_ALONE[key]}.")
+        if key == "on_permission_request":
+            value = partial(ask_sdk_handler, value)
         if name not in fields:
             fields["extra_config"][key] = value
         elif name == "tools":

@@ -72,7 +72,7 @@ def load_prices(start: Path) -> Prices:
     place = "[models]"
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        entries = msgspec.convert(table.get("models"), dict[str, object])
+        entries = msgspec.convert(table.get("models") if table else {}, dict[str, object])
         models = {}
         for name, entry in entries.items():
             place = f"the entry {name!r}"

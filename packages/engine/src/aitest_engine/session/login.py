@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -19,8 +20,9 @@ HOW_TO_LOG_IN = (
 
 
 def refuse_if_offline(environment: Mapping[str, str]) -> None:
-    """The runtime would go on to ask GitHub about a token."""
-    if environment.get("COPILOT_OFFLINE", "").lower() in ("true", "1"):
+    """The runtime would go on to ask GitHub about a token, unless it is pointed elsewhere."""
+    offline = environment.get("COPILOT_OFFLINE", "").lower() in ("true", "1")
+    if offline and not environment.get("COPILOT_DEBUG_GITHUB_API_URL"):
         message = "COPILOT_OFFLINE is set, so there is no login. Unset it to use hosted Copilot."
         raise RunStopped("startup_error", f"{message} {HOW_TO_LOG_IN}")
 
@@ -34,7 +36,9 @@ async def check_login(link: Link) -> None:
             if token := user.get("token") or user["authInfo"].get("token"):
                 link.redactor.add([("login", token)])
     if model := link.setup.agent.model:
-        offered = [entry["id"] for entry in (await link.rpc("model.list"))["list"]]
+        offered = []
+        with contextlib.suppress(Exception):  # Without the list, the runtime decides.
+            offered = [entry["id"] for entry in (await link.rpc("model.list"))["list"]]
         if offered and model not in (*offered, "auto"):
             message = f"The model {model!r} is not available to this login."
             raise RunStopped("startup_error", message + did_you_mean(model, offered))

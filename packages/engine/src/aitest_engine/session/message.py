@@ -7,13 +7,13 @@ import time
 import uuid
 
 from aitest_engine.capture import events as ev
-from aitest_engine.capture.configuration import saved_configuration
 from aitest_engine.capture.files import Snapshot
 from aitest_engine.capture.fold import Facts, fold
 from aitest_engine.capture.outputs import read_spilled, spill_file
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.limits import Budget
 from aitest_engine.pricing import load_prices
+from aitest_engine.session.configuration import saved_configuration
 from aitest_engine.session.digests import input_digests
 from aitest_engine.session.failures import explained, unexpected
 from aitest_engine.session.folders import named_folders
