@@ -126,8 +126,16 @@ def test_the_recipe_for_shards_leaves_marked_cases_to_their_own_gates(project):
 
 
 def test_a_status_that_changes_after_the_summary_corrects_the_verdict(tmp_path):
-    project = Project(tmp_path, test_it="import warnings\ndef test_it(): warnings.warn('Old')")
-    run = project.run("--max-warnings=0")
+    late = """
+import pytest
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_sessionfinish(session):
+    yield
+    session.exitstatus = 7
+"""
+    project = Project(tmp_path, conftest=late, test_it="def test_it(): pass")
+    run = project.run("--aitest-json=results.json")
+    assert run.status == 7
     assert run.output.endswith(f"verdict: FAILED (pytest's exit status is {run.status})\n")
 
 
