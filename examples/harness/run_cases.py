@@ -5,24 +5,16 @@ import asyncio
 import io
 import os
 import sys
-import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image, ImageDraw
 from tqdm import tqdm
 
-from aitest_engine import CopilotEval, run_many, runtime_version
+from aitest_engine import CopilotEval, Execution, Suite
 from aitest_engine.testing import ScriptedModel, Step, Usage, call, say
 from aitest_evidence import (
-    EvalResult,
     ImageContent,
-    Journal,
-    SuiteReport,
-    TestReport,
-    build_suite_report,
-    describe_environment,
-    generate_json,
 )
 
 MODEL = os.environ.get("EVAL_MODEL") or None
@@ -68,62 +60,34 @@ def script(case: str, iteration: int) -> list[Step]:
     return [*(say(None, each, usage=usage) for each in calls), say("Done.", usage=usage)]
 
 
-@dataclass
-class Trial:
-    """One repetition of one case."""
-
-    case: str
-    iteration: int
-    lamp: Lamp = field(default_factory=Lamp)
-
-    def agent(self) -> CopilotEval:
-        return CopilotEval(
-            name="lamp",
-            model=MODEL,
-            provider=None if MODEL else ScriptedModel(script(self.case, self.iteration)),
-            tools=[self.lamp.set_colour, self.lamp.photo],
-            allowed_tools=["set_colour", "photo"],
-        )
-
-    def check(self, result: EvalResult) -> TestReport:
-        expected, observed = CASES[self.case][1], self.lamp.colour
-        error = result.error or "; ".join(result.capture_errors) or None
-        if error is None and observed != expected:
-            error = f"The lamp is {observed}, and should be {expected}."
-        return TestReport(
-            name=self.case,
-            iteration=self.iteration,
-            outcome="failed" if error else "passed",
-            error=error,
-            properties=[("expected", expected), ("observed", observed)],
-            eval_result=result,
-        )
-
-
-async def run_suite(path: Path, repeat: int) -> SuiteReport:
-    trials = [Trial(case, iteration) for case in CASES for iteration in range(1, repeat + 1)]
-    entries: dict[int, TestReport] = {}
-    # If this process dies, recover_suite_report reads the finished runs from the journal.
-    journal = Journal(path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.journal"))
-
-    with tqdm(total=len(trials), unit="run") as bar:
-
-        def finished(index: int, result: EvalResult) -> None:
-            entries[index] = trials[index].check(result)
-            journal.append(entries[index])
-            bar.update()
-
-        runs = [(trial.agent(), CASES[trial.case][0]) for trial in trials]
-        await run_many(runs, concurrency=4, on_progress=finished)
-
-    report = build_suite_report(
-        [entries[index] for index in range(len(trials))],
-        "lamp",
-        environment=describe_environment(".", runtime=runtime_version()),
+async def trial(execution: Execution, case: str, iteration: int) -> None:
+    """One repetition of one case. If this raises, the execution is saved as failed."""
+    (prompt, expected), lamp = CASES[case], Lamp()
+    agent = CopilotEval(
+        name="lamp",
+        model=MODEL,
+        provider=None if MODEL else ScriptedModel(script(case, iteration)),
+        tools=[lamp.set_colour, lamp.photo],
+        allowed_tools=["set_colour", "photo"],
     )
-    generate_json(report, path)
-    journal.path.unlink()
-    return report
+    result = await execution.run(agent, prompt)
+    execution.record_property("expected", expected)
+    execution.record_property("observed", lamp.colour)
+    assert result.success, result.error
+    assert result.evidence_complete, result.capture_errors
+    assert lamp.colour == expected, f"The lamp is {lamp.colour}, and should be {expected}."
+
+
+async def run_cases(suite: Suite, repeat: int) -> None:
+    at_once = asyncio.Semaphore(4)
+
+    async def in_turn(case: str, iteration: int) -> None:
+        async with at_once, suite.execution(case, iteration) as execution:
+            await trial(execution, case, iteration)
+        bar.update()
+
+    with tqdm(total=len(CASES) * repeat, unit="run") as bar:
+        await asyncio.gather(*(in_turn(case, n) for case in CASES for n in range(1, repeat + 1)))
 
 
 def main() -> None:
@@ -134,14 +98,10 @@ def main() -> None:
     if arguments.repeat < 1:
         parser.error("--repeat must be 1 or more")
 
-    report = asyncio.run(run_suite(arguments.json, arguments.repeat))
-
-    print(f"Model: {MODEL or 'scripted, which tests the wiring and not a model'}")
-    for rate in report.pass_rates():
-        print(f"{rate.passes}/{rate.executions}  {rate.name}")
-    print(f"Evidence: {arguments.json}")
-    if 100 * report.passed < 80 * report.total:
-        sys.exit("Fewer than 80% of the runs passed.")
+    with Suite("lamp", arguments.json, min_pass_rate=80) as suite:
+        asyncio.run(run_cases(suite, arguments.repeat))
+    print(suite.summary())
+    sys.exit(0 if suite.passed else 1)
 
 
 if __name__ == "__main__":

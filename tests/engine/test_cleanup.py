@@ -1,5 +1,6 @@
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -7,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from aitest_engine import CLITool, run_copilot
+from aitest_engine import CLITool, Harness, open_session, run_copilot
 from aitest_engine.testing import call, say
+from support.clock import TIMEOUT_S, out_of_time
 from support.model_server import Hang
 from support.probe_server import probe
 from support.runs import agent_named, assert_whole, is_running, play, served, shell, task, until
@@ -21,13 +23,12 @@ STRAYS = (
 
 
 @pytest.mark.parametrize(
-    ("last", "reason"), [(say("Done."), "completed"), (shell("sleep 600"), "timeout")]
+    ("last", "reason"), [(say("Done."), "completed"), (shell("touch stuck; sleep 600"), "timeout")]
 )
-async def test_no_process_is_left_and_no_other_is_ended(last, reason):
-    await play()
+async def test_no_process_is_left_and_no_other_is_ended(last, reason, tmp_path):
     bystander = subprocess.Popen(["sleep", "600"])
     try:
-        result = await play(
+        running = play(
             [call("p-pid"), shell(STRAYS), call("spawn"), task("clerk")],
             shell("echo $$ >> pids; sleep 600", mode="async", detach=True),
             last,
@@ -35,8 +36,10 @@ async def test_no_process_is_left_and_no_other_is_ended(last, reason):
             tools=[CLITool("spawn", ["bash", "-c", STRAYS])],
             custom_agents=[agent_named("clerk")],
             subagents={"clerk": [shell(STRAYS), say("Started.")]},
-            timeout_s=8 if reason == "timeout" else 60,
+            working_directory=tmp_path,
+            timeout_s=TIMEOUT_S,
         )
+        result = await out_of_time(running, (tmp_path / "stuck").exists)
         assert bystander.poll() is None
     finally:
         bystander.kill()
@@ -59,17 +62,15 @@ async def test_a_run_leaves_no_scratch_files():
     ("blow", "reason"), [(signal.SIGKILL, "execution_error"), (signal.SIGSTOP, "timeout")]
 )
 async def test_a_dead_or_frozen_runtime_is_replaced(serve, tmp_path, blow, reason):
-    await play()
     server = serve([shell(f"{STRAYS}; echo $PPID > runtime"), call("p-pid"), Hang()])
-    timeout_s = 6 if reason == "timeout" else 100
     agent = served(
-        server, working_directory=tmp_path, mcp_servers={"p": probe()}, timeout_s=timeout_s
+        server, working_directory=tmp_path, mcp_servers={"p": probe()}, timeout_s=TIMEOUT_S
     )
     running = asyncio.create_task(run_copilot(agent, "Go."))
     await until(server.hanging.is_set)
     runtime = int((tmp_path / "runtime").read_text())
     os.kill(runtime, blow)
-    result = await running
+    result = await out_of_time(running, lambda: reason == "timeout", frozen=True)
     assert (result.stop_reason, result.evidence_complete) == (reason, False)
     pids = [runtime, result.all_tool_calls[1].result, *(tmp_path / "pids").read_text().split()]
     assert list(filter(is_running, pids)) == []
@@ -83,11 +84,30 @@ async def test_a_failure_to_clean_up_is_a_cleanup_error():
     assert result.final_response == "Done."
 
 
+def swap_the_sessions_folder(agent_prompt):
+    folder = Path(re.search(r"(/\S+/session-[^/]+)/config", agent_prompt)[1])
+    folder.symlink_to(folder.rename(f"{folder}-moved"))
+    return say("Done.")
+
+
+async def test_a_run_that_started_no_process_reports_its_cleanup_too(serve):
+    server = serve(lambda request: swap_the_sessions_folder(request.system_prompt))
+    result = await run_copilot(served(server), "Go.")
+    assert (result.stop_reason, result.final_response) == ("cleanup_error", "Done.")
+
+
+async def test_a_result_does_not_change_once_it_is_delivered(serve):
+    server, seen = serve(lambda request: swap_the_sessions_folder(request.system_prompt)), []
+    async with open_session(served(server), harness=Harness(on_result=seen.append)) as chat:
+        result = await chat.send("Go.")
+    assert (seen, result.stop_reason, result.error) == ([result], "completed", None)
+    assert "could not be removed" in chat.cleanup_error
+
+
 SCRIPT = """
 import asyncio, sys
 from support.runs import play, shell
 asyncio.run(play(shell("echo $PPID $$ $PWD > {0}; " + sys.argv[1]), writable_paths=["{0}"]))
-asyncio.run(play())  # The process exits while this one is still being tidied away.
 """
 
 

@@ -3,6 +3,7 @@ import pytest
 from aitest_engine import open_session, run_copilot
 from aitest_engine.testing import call, say
 from aitest_evidence import ImageContent
+from support.clock import TIMEOUT_S, out_of_time
 from support.probe_server import png, probe
 from support.runs import assert_whole, is_running, play, scripted, served, shell
 
@@ -28,13 +29,15 @@ async def test_each_message_has_its_own_result(serve):
 @pytest.mark.parametrize(
     ("step", "limit", "reason"),
     [
-        (shell("sleep 60"), {"timeout_s": 2}, "timeout"),
+        (shell("touch stuck; sleep 60"), {"timeout_s": TIMEOUT_S}, "timeout"),
         ([shell("true"), shell("true")], {"max_tool_calls": 1}, "tool_budget_exceeded"),
     ],
 )
-async def test_a_conversation_goes_on_after_a_limit(step, limit, reason):
-    async with open_session(scripted(step, shell("echo on"), **limit)) as chat:
-        first, second = await chat.send("First."), await chat.send("Second.")
+async def test_a_conversation_goes_on_after_a_limit(step, limit, reason, tmp_path):
+    agent = scripted(step, shell("echo on"), working_directory=tmp_path, **limit)
+    async with open_session(agent) as chat:
+        first = await out_of_time(chat.send("First."), (tmp_path / "stuck").exists)
+        second = await chat.send("Second.")
     assert first.stop_reason == reason
     assert_whole(second)
     assert second.all_tool_calls[0].result == "on\n"

@@ -2,7 +2,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from aitest_engine.capture.files import Snapshot
+from aitest_engine.capture.snapshot import Snapshot, Snapshots
 from support.runs import assert_whole, play, shell
 
 
@@ -41,7 +41,7 @@ def test_in_a_large_tree_only_what_changed_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Path, "open", lambda p, *a, **k: read.append(p.name) or path_open(p, *a, **k)
     )
-    snapshot = Snapshot(tmp_path)
+    snapshot = Snapshot(tmp_path, Snapshots())
     (tmp_path / "7").write_text("bb")
     assert [change.path for change in snapshot.changes()] == ["7"]
     assert set(read) == {"7"}
@@ -49,7 +49,8 @@ def test_in_a_large_tree_only_what_changed_is_read(tmp_path, monkeypatch):
 
 def test_a_new_mode_is_a_change_and_a_shared_directory_is_named(tmp_path):
     (tmp_path / "run.sh").write_text("true")
-    first, second = Snapshot(tmp_path), Snapshot(tmp_path)
+    others = Snapshots()
+    first, second = Snapshot(tmp_path, others), Snapshot(tmp_path, others)
     assert (first.changes(), first.gaps) == ([], [])
     (tmp_path / "run.sh").chmod(0o755)
     assert [(change.path, change.change) for change in second.changes()] == [("run.sh", "changed")]
@@ -57,7 +58,7 @@ def test_a_new_mode_is_a_change_and_a_shared_directory_is_named(tmp_path):
 
 
 def test_a_huge_file_does_not_hold_the_result_up(tmp_path):
-    snapshot = Snapshot(tmp_path)
+    snapshot = Snapshot(tmp_path, Snapshots())
     (tmp_path / "huge").touch()
     os.truncate(tmp_path / "huge", 2**40)
     (change,) = snapshot.changes(patience_s=1)

@@ -4,6 +4,7 @@ import pytest
 
 from aitest_engine import Harness, run_copilot
 from aitest_engine.testing import call, say
+from support.clock import TIMEOUT_S, Events, out_of_time
 from support.model_server import Hang
 from support.probe_server import probe
 from support.runs import agent_named, assert_whole, play, served, shell, task
@@ -110,10 +111,17 @@ async def test_a_timeout_keeps_the_evidence_so_far(serve, stuck):
     def block():
         released.wait()
 
-    await play()
-    server = serve([call("p-echo", value="kept"), stuck])
-    result = await run_copilot(
-        served(server, tools=[block], mcp_servers={"p": probe()}, timeout_s=3), "Go."
+    server, events = serve([call("p-echo", value="kept"), stuck]), Events()
+    agent = served(
+        server,
+        tools=[block],
+        mcp_servers={"p": probe()},
+        timeout_s=TIMEOUT_S,
+        extra_config=events.config,
+    )
+    result = await out_of_time(
+        run_copilot(agent, "Go."),
+        lambda: server.hanging.is_set() or events.count("tool.execution_start") == 2,
     )
     released.set()
     assert (result.stop_reason, result.evidence_complete) == ("timeout", False)
@@ -121,8 +129,11 @@ async def test_a_timeout_keeps_the_evidence_so_far(serve, stuck):
 
 
 async def test_a_timeout_names_a_background_shell_as_its_cause():
-    await play()
-    result = await play(shell("sleep 600", mode="async"), timeout_s=3)
+    events = Events()
+    running = play(
+        shell("sleep 600", mode="async"), timeout_s=TIMEOUT_S, extra_config=events.config
+    )
+    result = await out_of_time(running, lambda: events.count("assistant.idle"))
     assert (result.stop_reason, result.final_response) == ("timeout", "Done.")
     assert "in the background" in result.error
     assert result.evidence_complete, result.capture_errors

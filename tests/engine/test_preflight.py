@@ -2,6 +2,7 @@ import pytest
 
 from aitest_engine import CLITool, run_copilot
 from aitest_engine.testing import call, say
+from support.clock import TIMEOUT_S, Events, out_of_time
 from support.probe_server import probe
 from support.runs import agent_named, assert_whole, is_running, play, served, write_skill
 
@@ -64,8 +65,13 @@ async def test_what_is_missing_is_named_before_a_token_is_spent(refused, fields,
 
 async def test_a_hung_server_is_named_and_ended(refused, tmp_path):
     server = probe(PROBE_START="hang", PROBE_PID_FILE=str(tmp_path / "pid"))
-    await play()  # The runtime is then warm, and the limit is all the server's.
-    result = await refused(mcp_servers={"bank": server}, timeout_s=3)
+    events, pid = Events(), tmp_path / "pid"
+    result = await out_of_time(
+        refused(mcp_servers={"bank": server}, timeout_s=TIMEOUT_S, extra_config=events.config),
+        lambda: (
+            events.count("session.mcp_server_status_changed") and pid.exists() and pid.read_text()
+        ),
+    )
     assert "'bank'" in result.error
     assert [(s.name, s.status) for s in result.mcp_servers] == [("bank", "pending")]
     assert not is_running((tmp_path / "pid").read_text())

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 import threading
 from pathlib import Path
 
@@ -218,14 +219,15 @@ async def test_an_interruption_also_ends_the_cases_that_wait(serve):
     assert len(server.requests) == 1
 
 
-async def test_a_watcher_that_raises_loses_no_result():
+@pytest.mark.parametrize("leave", [lambda _: 1 / 0, sys.exit, pytest.fail])
+async def test_a_watcher_that_raises_loses_no_result(leave):
     seen = []
 
     async def on_progress(index, _result):
         seen.append(index)
-        raise KeyError(index)
+        leave("Stop.")
 
-    harness = Harness(on_result=lambda _: 1 / 0)
+    harness = Harness(on_result=lambda _: leave("Stop."))
     results = await run_many([(scripted(), "Go.")] * 2, 1, on_progress=on_progress, harness=harness)
     assert ([result.success for result in results], seen) == ([True, True], [0, 1])
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from aitest_evidence import EvidenceError, generate_json, load_suite_report, reader
+from aitest_evidence import EvidenceError, generate_json, load_suite_report
+from aitest_evidence.io import reader
 from support.evidence import full_report, written
 
 SAMPLE_4_0 = Path(__file__).with_name("schema-4.0.json")

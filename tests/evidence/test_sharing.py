@@ -1,5 +1,5 @@
 import aitest_evidence as ev
-from aitest_evidence.sharing import Sharer
+from aitest_evidence.io.sharing import Sharer
 from support.evidence import make_result
 
 

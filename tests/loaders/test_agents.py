@@ -1,7 +1,7 @@
 import pytest
 
+from aitest_engine.config.custom_agents import session_agent
 from aitest_engine.loaders import LoadError, load_custom_agent, load_custom_agents
-from aitest_engine.loaders.agents import session_agent
 
 
 @pytest.fixture

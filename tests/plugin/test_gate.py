@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from aitest_evidence import generate_json, load_suite_report
-from pytest_skill_engineering.gate import Gates
+from aitest_evidence.views.gates import Gates
 from support.manual import ROOT, Page, run_python
 from support.pytest_project import Project
 
@@ -122,7 +122,7 @@ def test_the_recipe_for_shards_leaves_marked_cases_to_their_own_gates(project):
     for entry in shard.tests:
         entry.properties = []
     generate_json(shard, project.folder / "shards/a.json")
-    assert "Fewer than 80%" in run_python(project.folder, "merge.py").stdout
+    assert "gate FAILED" in run_python(project.folder, "merge.py").stdout
 
 
 def test_a_status_that_changes_after_the_summary_corrects_the_verdict(tmp_path):

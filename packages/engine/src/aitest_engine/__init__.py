@@ -1,7 +1,10 @@
 """Run real GitHub Copilot sessions, and capture their evidence."""
 
-from aitest_engine.config import CopilotEval
-from aitest_engine.guards.permissions import PermissionRequest
+from aitest_engine.agent import CopilotEval
+from aitest_engine.api import Chat, interrupt_runs, open_session, run_copilot, run_many
+from aitest_engine.config.permission_request import PermissionRequest
+from aitest_engine.config.prompt import Attachment
+from aitest_engine.engine import runtime_version
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness
 from aitest_engine.loaders import (
@@ -25,11 +28,10 @@ from aitest_engine.loaders import (
     load_skill_evals,
     load_system_prompts,
 )
-from aitest_engine.replay.recording import Cue, CueSource, Recording, Replay, merge_recordings
-from aitest_engine.run import Chat, interrupt_runs, open_session, run_copilot, run_many
+from aitest_engine.models.replay.recording import Recording, Replay, merge_recordings
 from aitest_engine.runtime.locate import prepare_runtime
-from aitest_engine.runtime.pool import runtime_version
-from aitest_engine.session.prompt import Attachment
+from aitest_engine.suite.execution import Execution
+from aitest_engine.suite.suite import Suite
 from aitest_engine.testing import ScriptedModel, call, say
 from aitest_engine.tools.cli import CLITool
 
@@ -38,8 +40,7 @@ __all__ = [
     "CLITool",
     "Chat",
     "CopilotEval",
-    "Cue",
-    "CueSource",
+    "Execution",
     "Harness",
     "LoadError",
     "PermissionRequest",
@@ -53,6 +54,7 @@ __all__ = [
     "SkillError",
     "SkillEvalCase",
     "SkillMetadata",
+    "Suite",
     "call",
     "has_skill_evals",
     "interrupt_runs",

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
-import os
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from aitest_engine.config import CopilotEval
+from aitest_engine.callbacks import Caller
+from aitest_engine.config.fields import AgentConfig
+from aitest_engine.config.prompt import checked_prompt
+from aitest_engine.engine import runtime_version, the_engine
 from aitest_engine.errors import RunStopped
+from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness
+from aitest_engine.models.choice import ModelChoice
 from aitest_engine.runtime.locate import locate_runtime
-from aitest_engine.runtime.pool import runtime_version
+from aitest_engine.session.connection import Connection
 from aitest_engine.session.failures import CHECK_THE_NETWORK, unexpected
-from aitest_engine.session.lifecycle import Session
-from aitest_engine.session.link import Link
-from aitest_engine.session.login import check_login, refuse_if_offline
-from aitest_engine.session.preflight import sandbox_problem
-from aitest_engine.session.prompt import checked_prompt
-from aitest_engine.session.run import Run
+from aitest_engine.session.login import check_login
+from aitest_engine.session.message import Message
+from aitest_engine.session.session import Session, Surroundings
 from aitest_engine.testing import ScriptedModel, say
-from aitest_engine.threads import submit
 
 _ANSWER_TIMEOUT_S = 45
-_CLOSE_PATIENCE_S = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,53 +47,57 @@ class LoginState:
 
 def examine_runtime() -> RuntimeState:
     """Fetches the runtime if it is missing. Raises `RunStopped`, with the remedy, if it fails."""
+    problems = []
 
-    async def examine() -> RuntimeState:
-        async with _unused_session(CopilotEval(provider=ScriptedModel([say("Unused.")]))) as link:
-            await link.open()
-            support = await link.client.call("sandbox.getHostSupport")
-        return RuntimeState(
-            program=str(locate_runtime()),
-            version=runtime_version(),
-            sandbox_problem=sandbox_problem(support),
-        )
+    async def examine(connection: Connection, _: Redactor) -> None:
+        await connection.open()
+        problems.append(await connection.client.sandbox_problem())
 
-    return submit(examine()).result()
+    _in_unused_session(AgentConfig(provider=ScriptedModel([say("Unused.")])), examine)
+    return RuntimeState(
+        program=str(locate_runtime()), version=runtime_version(), sandbox_problem=problems[0]
+    )
 
 
 def examine_login() -> LoginState:
     """Log in just as a run on hosted Copilot does, and list the models."""
     state = LoginState()
 
-    async def examine() -> None:
-        refuse_if_offline(os.environ)  # First, since no token is then at fault.
-        async with _unused_session(CopilotEval()) as link:
-            state.variable = link.setup.environment.token_variable
-            await link.open()
-            await check_login(link)
-            state.user = (await link.rpc("gitHubAuth.getStatus")).get("login")
-            state.models = [model["id"] for model in (await link.rpc("model.list"))["list"]]
+    async def examine(connection: Connection, redactor: Redactor) -> None:
+        state.variable = connection.setup.environment.token_variable
+        await connection.open()
+        await check_login(connection, redactor)
+        state.user = await connection.sdk.login()
+        state.models = await connection.sdk.models()
 
     try:
-        submit(examine()).result()
+        _in_unused_session(AgentConfig(), examine)
     except RunStopped as stopped:
         state.problem = stopped.message
     return state
 
 
-@contextlib.asynccontextmanager
-async def _unused_session(agent: CopilotEval) -> AsyncIterator[Link]:
-    """Every failure inside leaves as a `RunStopped` in the words that a run would use."""
-    session = Session(agent, Harness())
+def _in_unused_session(
+    agent: AgentConfig, examine: Callable[[Connection, Redactor], Awaitable[None]]
+) -> None:
+    """Every failure leaves as a `RunStopped`, in the words that a run would use."""
+    engine, redactor = the_engine(), Redactor()
+    redactor.learn(agent)
+    model = ModelChoice(agent, redactor, None, live_if_changed=False).new_model()
+    session = Session(agent, model, redactor, Surroundings.of(Harness(), Path.cwd()), engine.shared)
+    silence = RunStopped("timeout", f"No answer came in {_ANSWER_TIMEOUT_S} s. {CHECK_THE_NETWORK}")
+
+    async def work() -> None:
+        message = Message(checked_prompt("Never sent.", None), Caller())
+        async with session.open(message):
+            with message.until_halted(lambda: silence):
+                await session.connection.runtime.loaded()
+                message.start_clock(_ANSWER_TIMEOUT_S)
+                await examine(session.connection, redactor)
+        message.raise_if_stopped()
+
     try:
-        link = await session.prepare(Run(checked_prompt("Never sent.", None)))
-        async with asyncio.timeout(_ANSWER_TIMEOUT_S):
-            yield link
-    except TimeoutError:
-        message = f"No answer came in {_ANSWER_TIMEOUT_S} s. {CHECK_THE_NETWORK}"
-        raise RunStopped("startup_error", message) from None
+        engine.submit(work).result()
     except Exception as error:
-        stopped = error if isinstance(error, RunStopped) else unexpected(error, started=False)
-        raise RunStopped("startup_error", session.redactor.text(stopped.message)) from None
-    finally:
-        await session.end(None, _CLOSE_PATIENCE_S, gently=False)
+        cause = unexpected(error, started=False).message
+        raise RunStopped("startup_error", redactor.text(cause)) from None

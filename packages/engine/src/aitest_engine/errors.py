@@ -8,7 +8,7 @@ LIMITS = {
     "token_budget_exceeded": "max_tokens",
     "cost_budget_exceeded": "max_cost_usd",
 }
-"""The endings at a budget, each with its setting."""
+"""The stop reasons of the limits, each with the field that sets it."""
 
 
 class RunStopped(Exception):

@@ -6,8 +6,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from aitest_engine.replay.recording import CueSource
+from aitest_engine.models.replay.recording import RecordedRun, Replay
+from aitest_engine.pending import PendingResult
 from aitest_evidence import ComparisonRole, EvalResult
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ticket:
+    """What a harness gives one message as it is sent. The engine's thread calls the functions."""
+
+    recorded: RecordedRun | None = None
+    """None outside a replay."""
+    on_result: Callable[[EvalResult], object] | None = None
+    on_amended: Callable[[EvalResult], object] | None = None
+    """Gets a copy of the result that tells of a failure to clean up, if that came afterwards."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,14 +39,20 @@ class Harness:
 
     A replay maps each to today's. They count when recording too.
     """
-    replay: CueSource | None = None
-    """A `Replay`, whose recorded runs answer in place of the model."""
+    replay: Replay | None = None
+    """Recorded runs, which answer in place of the model."""
     live_if_changed: bool = False
     """With `replay`: a session whose recording is missing or not valid asks the model."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.replay, CueSource | None):
+        if not isinstance(self.replay, Replay | None):
             raise TypeError(
                 f"replay must be a Replay, not a {type(self.replay).__name__}. Choose the runs of"
                 " one case with Recording(load_suite_report(path)).replay(name)."
             )
+
+    def ticket_for(self, pending: PendingResult) -> Ticket:
+        """Asked once for each message, on the caller's thread, in the order of sending."""
+        role, prompt = self.comparison_role, pending.prompt.text
+        recorded = self.replay.take(role, prompt) if self.replay else None
+        return Ticket(recorded=recorded, on_result=self.on_result)

@@ -1,24 +1,18 @@
-"""The folders that runs use: working directories, and scratch space that ends with the process."""
+"""Working directories: fresh ones, and copies from which nothing leads back to the source."""
 
 from __future__ import annotations
 
-import asyncio
-import atexit
-import contextlib
 import os
 import re
 import shutil
 import stat
-import tempfile
 from collections.abc import Collection
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from aitest_engine.callbacks import in_thread
+from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
-
-if TYPE_CHECKING:
-    from aitest_engine.config import CopilotEval
+from aitest_engine.folders import make_writable, new_folder
 
 # See gitrepository-layout(5). Each submodule that is checked out gets a repository in its place.
 _GIT_TIES = {"worktrees", "modules", "commondir", "gitdir", "locked"}
@@ -34,42 +28,6 @@ _GIT_SHARED = (
     "lfs",
 )
 _GIT_FILES_ELSEWHERE = re.compile(rb"(?im)^[ \t]*(worktree *=|bare *= *true).*\n?")
-
-
-@cache
-def _process_folder(_process_id: int) -> Path:
-    return Path(tempfile.mkdtemp(prefix="aitest-"))
-
-
-# Registered at import, so that it runs after the runtimes, which write there, have been ended.
-@atexit.register
-def _remove_process_folder() -> None:
-    if _process_folder.cache_info().currsize:
-        with contextlib.suppress(OSError):
-            remove_tree(_process_folder(os.getpid()))
-
-
-def new_folder(prefix: str, parent: Path | None = None) -> Path:
-    """A new private folder in `parent`, or in one that is removed when the process exits."""
-    parent = parent or _process_folder(os.getpid())
-    parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
-
-
-def remove_tree(folder: Path) -> None:
-    """Remove `folder`, also where the agent took away our permission to write in it."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if not folder.exists():
-        return
-    _make_writable(folder)
-    shutil.rmtree(folder)
-
-
-def _make_writable(path: Path) -> None:
-    if not path.is_symlink():
-        path.chmod(path.stat().st_mode | (stat.S_IRWXU if path.is_dir() else stat.S_IWUSR))
-        for child in path.iterdir() if path.is_dir() else ():
-            _make_writable(child)
 
 
 def copy_tree(source: Path, target: Path, *, skip: Collection[Path] = ()) -> None:
@@ -96,7 +54,7 @@ def copy_tree(source: Path, target: Path, *, skip: Collection[Path] = ()) -> Non
 
     copy_folder(source, target)
     if not target.stat().st_mode & stat.S_IWUSR:  # Or the agent could not work in the copy.
-        _make_writable(target)
+        make_writable(target)
 
 
 def _link_in_copy(link: Path, source: Path) -> Path:
@@ -140,7 +98,7 @@ def _copy_through_links(path: Path, copy: Path) -> None:
         shutil.copy2(path, copy)
 
 
-async def prepare_workspace(agent: CopilotEval, root: Path | None) -> Path:
+async def prepare_workspace(agent: AgentConfig, root: Path | None) -> Path:
     """The directory in which a session works, with the template's files in it."""
     configured, template = agent.working_directory, agent.workspace_template
     for field, folder in (("working_directory", configured), ("workspace_template", template)):
@@ -150,7 +108,7 @@ async def prepare_workspace(agent: CopilotEval, root: Path | None) -> Path:
     if template:
         if configured:
             _refuse_overwriting(Path(template), workspace)
-        await asyncio.to_thread(copy_tree, Path(template), workspace)
+        await in_thread(copy_tree, Path(template), workspace)
     return workspace
 
 

@@ -1,19 +1,16 @@
 """The evidence of Copilot runs: its schema, loader and writer."""
 
-from aitest_evidence.build import build_suite_report, merge_reports
-from aitest_evidence.codec import decode_entries, encode_entries
 from aitest_evidence.environment import describe_environment
 from aitest_evidence.errors import EvidenceError
-from aitest_evidence.grading import export_grading
-from aitest_evidence.journal import Journal, recover_suite_report
+from aitest_evidence.io.building import build_suite_report, merge_reports
+from aitest_evidence.io.codec import decode_entries, encode_entries
+from aitest_evidence.io.journal import Journal, recover_suite_report
+from aitest_evidence.io.reader import load_suite_report
+from aitest_evidence.io.writer import generate_json
 from aitest_evidence.json_values import to_json_value
-from aitest_evidence.rates import PassRate
-from aitest_evidence.reader import load_suite_report
-from aitest_evidence.run import (
-    ComparisonRole,
-    CopilotResult,
+from aitest_evidence.records.entry import Failure, TestReport
+from aitest_evidence.records.parts import (
     DiscoveredSkill,
-    EvalResult,
     FileChange,
     ImageContent,
     InstructionFile,
@@ -23,17 +20,23 @@ from aitest_evidence.run import (
     RequestAudit,
     SkillDiscovery,
     SkillInvocation,
-    Source,
-    StopReason,
-    SubagentInvocation,
     ToolCall,
     ToolInfo,
     Turn,
     UsageInfo,
 )
-from aitest_evidence.suite import Environment, Failure, SuiteReport, TestReport
+from aitest_evidence.records.result import (
+    ComparisonRole,
+    CopilotResult,
+    EvalResult,
+    Source,
+    StopReason,
+    SubagentInvocation,
+)
+from aitest_evidence.report import Environment, SuiteReport
 from aitest_evidence.text import printable
-from aitest_evidence.writer import generate_json
+from aitest_evidence.views.grading import export_grading
+from aitest_evidence.views.rates import PassRate
 
 __all__ = [
     "ComparisonRole",

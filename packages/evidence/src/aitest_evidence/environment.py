@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from aitest_evidence.suite import Environment
+from aitest_evidence.report import Environment
 
 _PACKAGES = ("aitest-evidence", "aitest-engine", "pytest-skill-engineering", "github-copilot-sdk")
 _GIT_TIMEOUT_S = 10

@@ -6,7 +6,7 @@ import math
 import reprlib
 from typing import Any
 
-from aitest_evidence.text import printable
+from aitest_evidence.text import encodable, printable
 
 MAX_VALUE_DEPTH = 100
 MAX_INTEGER_DIGITS = 4000  # Python reads no more than 4,300.
@@ -61,9 +61,7 @@ class _Copier:
 
     def _text(self, value: Any) -> str:
         text = str.__str__(value)
-        if text.isascii():
-            return text
-        escaped = text.encode("utf-8", "backslashreplace").decode("utf-8")
+        escaped = encodable(text)
         if escaped != text:
             self._refuse("a string with a lone surrogate")
         return escaped

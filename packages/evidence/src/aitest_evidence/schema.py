@@ -11,14 +11,15 @@ from typing import Any
 
 import msgspec
 
-from aitest_evidence import run, suite
+from aitest_evidence import report
+from aitest_evidence.records import entry, parts, result
 
 SCHEMA_FILE = Path(__file__).with_name("schema.json")
 
 
 def build_schema() -> dict[str, Any]:
     """The schema that the structs describe, with each field's docstring as its description."""
-    schema = msgspec.json.schema(suite.SuiteReport)
+    schema = msgspec.json.schema(report.SuiteReport)
     records = schema["$defs"]
     descriptions = _field_docstrings()
     for record_name, record in records.items():
@@ -32,14 +33,14 @@ def build_schema() -> dict[str, Any]:
             field["description"] = descriptions.get(
                 (record_name, name), "A field of 4.0 that has no meaning in 4.1: null or empty."
             )
-    records["SuiteReport"]["properties"]["schema_version"]["const"] = suite.SCHEMA_VERSION
+    records["SuiteReport"]["properties"]["schema_version"]["const"] = report.SCHEMA_VERSION
     records["EvalResult"]["properties"]["token_usage"]["anyOf"] = [
         {"maxProperties": 0},
-        {"required": list(run.TOKEN_USAGE_KEYS)},
+        {"required": list(result.TOKEN_USAGE_KEYS)},
     ]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": f"aitest evidence {suite.SCHEMA_VERSION}",
+        "title": f"aitest evidence {report.SCHEMA_VERSION}",
         **schema,
     }
 
@@ -47,7 +48,7 @@ def build_schema() -> dict[str, Any]:
 def _field_docstrings() -> dict[tuple[str, str], str]:
     """Python discards the string under a field, so it comes from the source."""
     found = {}
-    for module in (run, suite):
+    for module in (parts, result, entry, report):
         for record in ast.parse(inspect.getsource(module)).body:
             if isinstance(record, ast.ClassDef):
                 for pair in pairwise(record.body):

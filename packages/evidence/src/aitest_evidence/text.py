@@ -36,3 +36,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     if nearest:
         return f" Did you mean {nearest[0]!r}?"
     return f" There are: {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else ""
+
+
+def encodable(text: str) -> str:
+    """`text` with each lone surrogate, which neither UTF-8 nor JSON can carry, as an escape."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -9,50 +9,54 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_skill_engineering.items import PROPERTIES_AT_COLLECTION, TMP_PATH, uses_evals
+
 if TYPE_CHECKING:
     from pytest_skill_engineering.fixture_types import AbRun, EvalRunner, SessionOpener
-    from pytest_skill_engineering.runner import Runner
+    from pytest_skill_engineering.tracker import Tracker
 
 _CURRENT_TEST = pytest.StashKey[pytest.Item]()
-_TMP_PATH = pytest.StashKey[Path]()
-PROPERTIES_AT_COLLECTION = pytest.StashKey[int]()
-
-
-def uses_evals(item: object) -> bool:
-    """Whether the test asks for one of these fixtures, itself or through another."""
-    return "_aitest_runner" in getattr(item, "fixturenames", ())
-
-
-def current_tmp_path(config: pytest.Config) -> Path | None:
-    """The `tmp_path` of the test that is running, if it has asked for one."""
-    return config.stash[_CURRENT_TEST].stash.get(_TMP_PATH, None)
 
 
 @pytest.fixture(scope="session")
-def _aitest_runner(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory) -> Runner:
-    from pytest_skill_engineering.runner import start_runner
+def _aitest_tracker(
+    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> Tracker:
+    from pytest_skill_engineering.tracker import start_tracking
 
-    return start_runner(pytestconfig.stash[_CURRENT_TEST], tmp_path_factory)
+    return start_tracking(pytestconfig.stash[_CURRENT_TEST], tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
-def copilot_eval(_aitest_runner: Runner) -> EvalRunner:
+def copilot_eval(_aitest_tracker: Tracker) -> EvalRunner:
     """`await copilot_eval(agent, prompt)` runs a Copilot session, and records it as evidence."""
-    return _aitest_runner.run
+
+    async def run(*arguments: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        return await _aitest_tracker.execution_for_a_run().run(*arguments, **keywords)
+
+    return run
 
 
 @pytest.fixture(scope="session")
-def copilot_session(_aitest_runner: Runner) -> SessionOpener:
+def copilot_session(_aitest_tracker: Tracker) -> SessionOpener:
     """`async with copilot_session(agent) as chat` records each `await chat.send(prompt)`."""
-    return _aitest_runner.open_session
+    from aitest_engine import open_session
+
+    # A conversation may outlive a test. Each message belongs to the test that sends it.
+    current = _aitest_tracker.execution_for_a_run
+    return lambda agent: open_session(agent, harness=current().harness(agent, sender=current))
 
 
 @pytest.fixture
-def ab_run(_aitest_runner: Runner, tmp_path: Path) -> AbRun:
+def ab_run(_aitest_tracker: Tracker, tmp_path: Path) -> AbRun:
     """`await ab_run(baseline, treatment, prompt)` runs and records two agents, each in a copy."""
-    from pytest_skill_engineering.comparison import Comparisons
 
-    return Comparisons(_aitest_runner, tmp_path).run
+    async def compare(*arguments: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        return await _aitest_tracker.execution_for_a_run().compare(*arguments, **keywords)
+
+    return compare
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -65,7 +69,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 def pytest_fixture_setup(request: pytest.FixtureRequest) -> Generator[None, object, object]:
     value = yield
     if request.fixturename == "tmp_path" and isinstance(value, Path):
-        request.node.stash[_TMP_PATH] = value
+        request.node.stash[TMP_PATH] = value
     return value
 
 

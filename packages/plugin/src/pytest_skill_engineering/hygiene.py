@@ -12,6 +12,7 @@ import pytest
 
 from aitest_engine import Redactor
 from aitest_evidence import printable, to_json_value
+from aitest_evidence.mapping import Place, map_leaves
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PYGMENTS_RESET = "\x1b[39;49;00m"
@@ -44,17 +45,14 @@ def clean_report(report: pytest.TestReport, redactor: Redactor, *, is_eval: bool
 
 def _map_text(value: Any, change: Callable[[str], str]) -> Any:
     """Change each string in a failure's representation, which is a tree of dataclasses."""
-    if isinstance(value, str):
-        return change(value)
-    if type(value) in (list, tuple):
-        return type(value)(_map_text(item, change) for item in value)
-    if type(value) is dict:
-        return {key: _map_text(item, change) for key, item in value.items()}
-    if dataclasses.is_dataclass(value):
-        for field in dataclasses.fields(value):
-            changed = _map_text(getattr(value, field.name), change)
-            object.__setattr__(value, field.name, changed)  # Some are frozen.
-    return value
+
+    def changed(part: Any, _: Place) -> Any:
+        for field in dataclasses.fields(part) if dataclasses.is_dataclass(part) else ():
+            inner = _map_text(getattr(part, field.name), change)
+            object.__setattr__(part, field.name, inner)  # Some are frozen.
+        return change(part) if isinstance(part, str) else part
+
+    return map_leaves(value, changed, keep_tuples=True)
 
 
 def _clean_property(

@@ -1,51 +1,66 @@
-"""How a process that runs tests reaches the recorder."""
+"""How a process that runs tests reaches the controller. Without workers it is the same process."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
 
 import pytest
 
-if TYPE_CHECKING:
-    from pytest_skill_engineering.recorder import Recorder
+
+@dataclass(frozen=True, kw_only=True)
+class Collected:
+    has_evals: bool
+    gates: dict[str, str]
+    notices: list[str]
+    unreplayed: list[str]
 
 
-class RecorderLink:
-    """The one way from the tests to the recorder, and the one signal that comes back."""
+@dataclass(frozen=True)
+class Misused:
+    message: str
 
-    def __init__(self) -> None:
+
+@dataclass(frozen=True)
+class FirstEval:
+    """Its answer is a `Storage`."""
+
+
+@dataclass(frozen=True)
+class Storage:
+    obstacle: str | None
+    """Why no evidence could be saved, if that is so."""
+    journal: str
+
+
+@dataclass(frozen=True)
+class SuddenExit:
+    """The sender's process is about to end without any cleanup."""
+
+    reason: str
+
+
+class Link:
+    """It carries the messages above, and the suite's notices, from any thread."""
+
+    def __init__(self, deliver: Callable[[object], object]) -> None:
+        self._deliver = deliver
         self.halted: str | None = None
         """Why this process must start no more runs, if that is so."""
         self.on_halt: Callable[[str], None] | None = None
 
-    def send(self, kind: str, **message: Any) -> None:
-        """Have `Recorder.on_<kind>` called. It takes builtin values only, from any thread."""
-        raise NotImplementedError
+    def post(self, message: object) -> None:
+        self._deliver(message)
 
-    def obstacle(self) -> str | None:
-        """Why no evidence could be saved, if that is so."""
-        raise NotImplementedError
+    def ask(self, message: object) -> object:
+        """Post it, and wait for its answer."""
+        return self._deliver(message)
 
     def halt(self, reason: str) -> None:
-        """From another thread than the test's: end the runs in flight, and send them."""
+        """From another thread than the test's: end the runs in flight, and post them."""
         self.halted = reason
         if self.on_halt:
             self.on_halt(reason)
 
 
-LINK = pytest.StashKey[RecorderLink]()
-
-
-class DirectLink(RecorderLink):
-    """The link when the recorder is in this process."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__()
-        self._recorder = recorder
-
-    def send(self, kind: str, **message: Any) -> None:
-        self._recorder.receive(kind, message)
-
-    def obstacle(self) -> str | None:
-        return self._recorder.destination.obstacle()
+LINK = pytest.StashKey[Link]()

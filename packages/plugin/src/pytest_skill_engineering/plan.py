@@ -1,12 +1,12 @@
-"""What the recorder must know of the collected tests. With workers it never sees them itself."""
+"""What the controller must know of the collected tests. With workers it never sees them itself."""
 
 from __future__ import annotations
 
 import pytest
 
 from pytest_skill_engineering import settings
-from pytest_skill_engineering.fixtures import uses_evals
-from pytest_skill_engineering.link import LINK
+from pytest_skill_engineering.items import gate_of, uses_evals
+from pytest_skill_engineering.link import LINK, Collected, Misused
 from pytest_skill_engineering.repetitions import case_of, describe_repetitions
 
 
@@ -18,7 +18,7 @@ class Planner:
             for item in items:
                 settings.check_markers(item)
         except pytest.UsageError as error:
-            config.stash[LINK].send("usage_error", message=str(error))
+            config.stash[LINK].post(Misused(str(error)))
             raise
 
     # Before xdist tells the controller that the collection is over.
@@ -30,12 +30,13 @@ class Planner:
             from pytest_skill_engineering.timeouts import ThreadTimeouts
 
             config.pluginmanager.register(ThreadTimeouts())
-        config.stash[LINK].send(
-            "plan",
-            has_evals=has_evals,
-            gates={case_of(item): gate for item in items if (gate := _planned_gate(item))},
-            notices=describe_repetitions(items),
-            unreplayed=_engine_users(items) if config.getoption("aitest_replay") else [],
+        config.stash[LINK].post(
+            Collected(
+                has_evals=has_evals,
+                gates={case_of(item): gate for item in items if (gate := _planned_gate(item))},
+                notices=describe_repetitions(items),
+                unreplayed=_engine_users(items) if config.getoption("aitest_replay") else [],
+            )
         )
 
 
@@ -45,12 +46,6 @@ def _engine_users(items: list[pytest.Item]) -> list[str]:
     tests = (item for item in items if isinstance(item, pytest.Function))
     modules = dict.fromkeys(filter(None, (test.getparent(pytest.Module) for test in tests)))
     return [m.nodeid for m in modules if any(hasattr(m.obj, name) for name in starters)]
-
-
-def gate_of(item: pytest.Item) -> str | None:
-    """The percentage of the test's own gate, if it has one."""
-    rate = settings.marked(item, "min_pass_rate")
-    return None if rate is None else str(rate)
 
 
 def _planned_gate(item: pytest.Item) -> str | None:

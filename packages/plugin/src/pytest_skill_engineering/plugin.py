@@ -1,8 +1,8 @@
 """pytest's entry point: the options, the markers, and which part runs in which process.
 
-A process that runs tests sends messages, and the one that the user started records them. Without
-workers they are the same process. Every pytest run imports this module, so neither it nor what it
-imports at the top may import the engine or the evidence package.
+A process that runs tests has a tracker, and the one that the user started has the controller.
+Without workers they are the same process. Every pytest run imports this module, so neither it nor
+what it imports at the top may import the engine or the evidence package.
 """
 
 from __future__ import annotations
@@ -10,9 +10,9 @@ from __future__ import annotations
 import pytest
 
 from pytest_skill_engineering import fixtures, settings
-from pytest_skill_engineering.link import LINK, DirectLink
+from pytest_skill_engineering.controller import Controller
+from pytest_skill_engineering.link import LINK, Link
 from pytest_skill_engineering.plan import Planner
-from pytest_skill_engineering.recorder import Recorder
 from pytest_skill_engineering.repetitions import Repeater
 from pytest_skill_engineering.selection import Selector
 
@@ -68,6 +68,6 @@ def pytest_configure(config: pytest.Config) -> None:
 
         config.stash[LINK] = WorkerLink(config.workerinput)
     else:
-        recorder = Recorder(config)
-        register(recorder, "aitest-recorder")
-        config.stash[LINK] = DirectLink(recorder)
+        controller = Controller(config)
+        register(controller, "aitest-controller")
+        config.stash[LINK] = Link(controller.receive)

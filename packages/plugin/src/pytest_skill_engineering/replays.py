@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
+
+from pytest_skill_engineering.settings import path_option
 
 if TYPE_CHECKING:
     from aitest_evidence import SuiteReport
@@ -14,14 +15,16 @@ if TYPE_CHECKING:
 _RECORDED = pytest.StashKey["SuiteReport"]()
 
 
-def check_replay_options(config: pytest.Config, destination: Path) -> None:
-    path, destination = _path(config), destination.resolve()
+def check_replay_options(
+    config: pytest.Config,
+) -> None:
+    path, destination = path_option(config, "aitest_replay"), path_option(config, "aitest_json")
     if path is None:
         if config.getoption("aitest_live_if_changed"):
             raise pytest.UsageError(
                 "--aitest-live-if-changed needs a recording. Name one with --aitest-replay=PATH."
             )
-    elif path.exists() and destination.exists() and path.samefile(destination):
+    elif destination and is_same_file(path, destination):
         raise pytest.UsageError(
             f"--aitest-replay and --aitest-json both name {path}, and a replay never overwrites"
             " its recording. Give --aitest-json another path."
@@ -32,7 +35,7 @@ def check_replay_options(config: pytest.Config, destination: Path) -> None:
 
 def recorded_report(config: pytest.Config) -> SuiteReport | None:
     """The evidence to replay, which each process reads once; None without the option."""
-    if (path := _path(config)) and _RECORDED not in config.stash:
+    if (path := path_option(config, "aitest_replay")) and _RECORDED not in config.stash:
         from aitest_evidence import EvidenceError, load_suite_report
 
         try:
@@ -47,8 +50,6 @@ def recorded_report(config: pytest.Config) -> SuiteReport | None:
     return config.stash.get(_RECORDED, None)
 
 
-def _path(config: pytest.Config) -> Path | None:
-    given: str | None = config.getoption("aitest_replay")
-    if given is None:
-        return None
-    return config.invocation_params.dir / os.path.expanduser(given)
+def is_same_file(*paths: str) -> bool:
+    one, other = (Path(path).resolve() for path in paths)
+    return one.exists() and other.exists() and one.samefile(other)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentTypeError
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 
 import pytest
 
@@ -20,11 +20,12 @@ def iterations_option(value: object) -> int:
 
 
 def pass_rate_option(value: object) -> Decimal:
-    """The percentage exactly as it was written, which a float would not keep."""
-    with suppress(InvalidOperation):
-        if 0 <= (rate := Decimal(str(value))) <= 100:
-            return rate
-    raise ArgumentTypeError(f"expected a percentage from 0 to 100, such as 80, not {value!r}")
+    from aitest_evidence.views.gates import percentage
+
+    try:
+        return percentage(value)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 _MARKER_SETTINGS = {"iterations": iterations_option, "min_pass_rate": pass_rate_option}
@@ -50,3 +51,10 @@ def marked(item: pytest.Item, name: str) -> object:
     """The setting from the nearest marker that has it, so a test's and its module's combine."""
     markers = item.iter_markers("aitest")
     return next((marker.kwargs[name] for marker in markers if name in marker.kwargs), None)
+
+
+def path_option(config: pytest.Config, name: str) -> str | None:
+    """From where pytest was started. It stays text, so that a final slash is not lost."""
+    given: str | None = config.getoption(name)
+    start = config.invocation_params.dir
+    return None if given is None else os.path.join(start, os.path.expanduser(given))  # noqa: PTH118

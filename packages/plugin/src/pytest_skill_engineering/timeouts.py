@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 import pytest_timeout  # type: ignore[import-untyped]
 
-from pytest_skill_engineering.link import LINK
+from pytest_skill_engineering.link import LINK, SuddenExit
 
 
 class ThreadTimeouts:
@@ -44,6 +44,6 @@ def _expire(item: pytest.Item, settings: Any) -> None:
     reason = f"pytest-timeout ended the process after {settings.timeout:g} s"
     try:
         link.halt(reason)
-        link.send("last_words", reason=reason)
+        link.post(SuddenExit(reason))
     finally:
         pytest_timeout.timeout_timer(item, settings)

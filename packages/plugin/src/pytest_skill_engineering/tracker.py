@@ -1,131 +1,129 @@
-"""Following the tests in the process that runs them, and sending the recorder their runs."""
+"""Follows the tests in the process that runs them, and gives each an execution of the suite."""
 
 from __future__ import annotations
 
+import inspect
 import threading
 from collections.abc import Generator
-from functools import cached_property
+from contextlib import nullcontext
 
 import pytest
 
-from aitest_engine import Redactor, interrupt_runs, runtime_version
-from aitest_evidence import ComparisonRole, EvalResult, TestReport, encode_entries
-from pytest_skill_engineering.execution import Execution, RunSlot
-from pytest_skill_engineering.fixtures import PROPERTIES_AT_COLLECTION, uses_evals
+from aitest_engine import Execution, Harness, interrupt_runs, prepare_runtime
+from aitest_engine.suite.execution import Case
+from aitest_engine.suite.runner import Runner
+from aitest_engine.suite.signals import undisturbed
+from aitest_evidence.views.trace import titled_traces
+from pytest_skill_engineering.controller import interrupt_on_termination
+from pytest_skill_engineering.drift import DriftFails
 from pytest_skill_engineering.hygiene import clean_report
+from pytest_skill_engineering.items import PROPERTIES_AT_COLLECTION, TMP_PATH, gate_of, uses_evals
 from pytest_skill_engineering.junit import junit_properties
-from pytest_skill_engineering.link import LINK
-from pytest_skill_engineering.plan import gate_of
-from pytest_skill_engineering.signals import undisturbed
-from pytest_skill_engineering.trace import add_trace
+from pytest_skill_engineering.link import LINK, FirstEval, Storage
+from pytest_skill_engineering.phases import Phases
+from pytest_skill_engineering.repetitions import case_of, iteration_of, nodeid_of
+from pytest_skill_engineering.replays import recorded_report
+
+_NAME = "aitest-tracker"
+
+
+def start_tracking(first: pytest.Item, folders: pytest.TempPathFactory) -> Tracker:
+    config, link = first.config, first.config.stash[LINK]
+    # A rerun can set up even a session's fixtures again.
+    if isinstance(tracker := config.pluginmanager.get_plugin(_NAME), Tracker):
+        return tracker
+    storage = link.ask(FirstEval())
+    if isinstance(storage, Storage) and storage.obstacle:
+        pytest.fail(f"aitest: no run was started: {storage.obstacle}", pytrace=False)
+    # On a cold machine this fetches the runtime, with a line of progress that must be seen.
+    capture = config.pluginmanager.get_plugin("capturemanager")
+    with capture.global_and_fixture_disabled() if capture else nullcontext():
+        prepare_runtime()
+    settings = Harness(
+        # One folder for all runs: each `mktemp` lists the ones before it.
+        workspace_root=folders.mktemp("aitest"),
+        pricing_root=config.rootpath,
+        folders={"project": config.rootpath, "basetemp": folders.getbasetemp()},
+        live_if_changed=config.option.aitest_live_if_changed,
+    )
+    started = Tracker(first, Runner(link.post, settings, recorded_report(config)))
+    if config.option.aitest_replay:
+        config.pluginmanager.register(DriftFails(lambda: started.execution))
+    config.pluginmanager.register(started, _NAME)
+    interrupt_on_termination(config)
+    return started
 
 
 class Tracker:
     """Registered while the first eval is being set up, so that other suites pay nothing."""
 
-    def __init__(self, first: pytest.Item) -> None:
-        self.redactor = Redactor()
-        self._session = first.session
+    def __init__(self, first: pytest.Item, runner: Runner) -> None:
+        self._runner = runner
+        self._positions = {item: position for position, item in enumerate(first.session.items)}
         self._link = first.config.stash[LINK]
         self._link.on_halt = self._cut_short
-        # Results arrive on the engine's thread, and a halt on yet another.
-        self._lock = threading.RLock()
-        self._execution = Execution(first, self.redactor)
-        self._in_flight: set[RunSlot] = set()
-        self._runs_before_subtest = 0
+        self._lock = threading.RLock()  # A halt comes on another thread.
+        self._begin(first)
 
-    @property
-    def execution(self) -> Execution:
-        """The test that is running now."""
-        return self._execution
+    def _begin(self, item: pytest.Item) -> None:
+        case = Case(
+            name=case_of(item),
+            iteration=iteration_of(item),
+            position=self._positions.get(item, len(self._positions)),
+            nodeid=nodeid_of(item),
+            docstring=_docstring(getattr(item, "function", None)),
+            class_docstring=_docstring(getattr(item, "cls", None)),
+            min_pass_rate=gate_of(item),
+            is_saved=item.get_closest_marker("aitest_skip_report") is None,
+        )
+        self._phases, self._runs_before_subtest = Phases(item), 0
+        self.execution = self._runner.begin(case, item.user_properties)
+        """That of the test that is running now."""
 
-    @cached_property
-    def _positions(self) -> dict[pytest.Item, int]:
-        return {item: position for position, item in enumerate(self._session.items)}
-
-    def start_run(self, role: ComparisonRole | None) -> RunSlot:
-        """Give the test that is running now one more run."""
-        self.raise_if_halted()
-        with self._lock:
-            execution = self._execution
-            draft = execution.fields(execution.properties()[0])
-            run = RunSlot(execution=execution, order=len(execution.runs), role=role, draft=draft)
-            execution.runs.append(run)
-            self._in_flight.add(run)
-        return run
-
-    def end_run(self, run: RunSlot, result: EvalResult | None) -> None:
-        """Take the run's result, or None if the call was refused and there will be none."""
-        with self._lock:
-            self._in_flight.discard(run)
-            run.result = result or run.result
-            self.send_run(run)
-
-    def send_run(self, run: RunSlot) -> None:
-        """Send the result, unless the recorder already has it with this ending."""
-        result, execution = run.result, run.execution
-        if result is None or not execution.is_saved:
-            return
-        ending = (result.stop_reason, result.error, len(result.capture_errors))
-        with self._lock:
-            if ending == run.sent_ending:
-                return
-            self._link.send(
-                "run",
-                entry=encode_entries([TestReport(**run.draft, eval_result=result)]),
-                case=execution.case,
-                gate=gate_of(execution.item),
-                position=self._positions.get(execution.item, len(self._positions)),
-                order=run.order,
-                runtime=runtime_version(),
-            )
-            run.sent_ending = ending
-
-    def raise_if_halted(self) -> None:
+    def execution_for_a_run(self) -> Execution:
+        execution, item = self.execution, self._phases.item
         if self._link.halted:
             raise KeyboardInterrupt(self._link.halted)
-
-    def _abandon_runs(self) -> None:
-        """End the runs that a test left going, as a timeout does. They would go on spending."""
-        if self._in_flight:
-            interrupt_runs(close_sessions=False)
-            self._in_flight.clear()
+        settings = execution.settings
+        if settings.replay and not settings.live_if_changed and not execution.case.is_saved:
+            pytest.fail(
+                "aitest: a test marked aitest_skip_report is never recorded, so it cannot be"
+                ' replayed. Leave it out with -m "not aitest_skip_report", or remove the marker'
+                " and record it.",
+                pytrace=False,
+            )
+        if TMP_PATH in item.stash:
+            execution.name_folder("tmp_path", item.stash[TMP_PATH])
+        execution.set_verdict(self._phases.verdict())
+        return execution
 
     def _settle(self) -> None:
         with self._lock:
-            execution = self._execution
-            if execution.settled or not (execution.results and execution.is_saved):
-                return
-            properties, problems = execution.properties()
-            verdict = TestReport(**execution.fields(properties), eval_result=None)
-            self._link.send("outcome", verdict=encode_entries([verdict]), problems=problems)
-            execution.settled = True
+            self.execution.set_verdict(self._phases.verdict())
+            self.execution.settle()
 
     def _cut_short(self, reason: str) -> None:
         with undisturbed():
-            self._execution.cut_short = self._execution.cut_short or reason
+            self._phases.cut_short = self._phases.cut_short or reason
             interrupt_runs()
-            for run in self._execution.runs:
-                self.send_run(run)
             self._settle()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         with self._lock:
             self._settle()  # Some rerun plugins start again without logging a finish.
-            if item is self._execution.item and self._execution.runs:
+            if item is self._phases.item and self.execution.has_runs:
                 del item.user_properties[item.stash.get(PROPERTIES_AT_COLLECTION, 0) :]
-            self._execution = Execution(item, self.redactor)
-            self._runs_before_subtest = 0
+            self._begin(item)
         yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
-        self._execution.phase = "call"
+        self._phases.current = "call"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self) -> None:
-        self._execution.phase = "teardown"
+        self._phases.current = "teardown"
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -133,27 +131,29 @@ class Tracker:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if call.when == "teardown" or (call.excinfo and _is_timeout(call.excinfo)):
-            self._abandon_runs()
-        self._execution.add_report(report, call.excinfo.value if call.excinfo else None)
-        if report.failed or self._execution.runs:
-            report.aitest_execution = self._execution.id  # type: ignore[attr-defined]
+            self.execution.abandon_runs()
+        self._phases.add_report(report, call.excinfo.value if call.excinfo else None)
+        if report.failed or self.execution.has_runs:
+            report.aitest_execution = self.execution.id  # type: ignore[attr-defined]
         return report
 
     # A wrapper, so that no reporter sees the report before it is clean.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
-        execution = self._execution
-        results = shown = execution.results
+        results = shown = self.execution.results
         if isinstance(report, pytest.SubtestReport):
-            execution.name_last_subtest(report.head_line)
+            self._phases.name_last_subtest(report.head_line)
             shown = results[self._runs_before_subtest :] or results
             self._runs_before_subtest = len(results)
         elif results and report.when != "setup":
             report.user_properties += junit_properties(results)
-        if not (report.passed or report.skipped):
-            add_trace(report, shown)
-        is_eval = bool(execution.runs) or uses_evals(execution.item)
-        clean_report(report, self.redactor, is_eval=is_eval)
+        # Without sections, no exception was raised, and there is no assertion to explain.
+        add_section = getattr(report.longrepr, "addsection", None)
+        if add_section and not (report.passed or report.skipped):
+            for title, trace in titled_traces(shown):
+                add_section(title, trace)
+        is_eval = self.execution.has_runs or uses_evals(self._phases.item)
+        clean_report(report, self._runner.redactor, is_eval=is_eval)
         yield
 
     def pytest_runtest_logfinish(self) -> None:
@@ -168,3 +168,8 @@ class Tracker:
 
 def _is_timeout(excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
     return excinfo.errisinstance(pytest.fail.Exception) and "pytest-timeout" in str(excinfo.value)
+
+
+def _docstring(owner: object) -> str | None:
+    text = None if owner is None else owner.__doc__
+    return inspect.cleandoc(text) if isinstance(text, str) else None

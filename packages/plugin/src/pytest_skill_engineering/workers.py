@@ -1,4 +1,4 @@
-"""Both ends of the link between an xdist worker and the recorder.
+"""Both ends of the link between an xdist worker and the controller.
 
 Each worker gets an execnet channel of its own. A test report would come too late to carry a run:
 a worker can die before it makes one, and an interrupted controller reads no more of them. The
@@ -7,82 +7,97 @@ channel needs no shared folder.
 
 from __future__ import annotations
 
+import pickle
+import queue
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
-from pytest_skill_engineering.destination import Destination
-from pytest_skill_engineering.link import RecorderLink
+from pytest_skill_engineering.link import Link, Storage
 
 _KEY = "aitest"
 _PATIENCE_S = 10
+_GONE = "the controller is gone"
 
 
-class WorkerLink(RecorderLink):
+class WorkerLink(Link):
     """The worker's end."""
 
     def __init__(self, workerinput: dict[str, Any]) -> None:
-        super().__init__()
-        self._channel, self._obstacle, self._journal = workerinput[_KEY]
-        self._channel.setcallback(self._hear, endmarker=None)
+        super().__init__(self.post)
+        self._channel = workerinput[_KEY]
+        self._journal: str | None = None
+        self._asking = threading.Lock()
+        self._answers: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._channel.setcallback(self._hear, endmarker=("gone", _GONE))
 
-    def obstacle(self) -> str | None:
-        return self._obstacle  # type: ignore[no-any-return]
-
-    def send(self, kind: str, **message: Any) -> None:
+    def post(self, message: object) -> None:
         try:
-            self._channel.send((kind, message))
+            self._channel.send(("post", pickle.dumps(message)))
         except OSError:
-            if kind == "run":
-                self._journal_alone(message["entry"])
+            if self._journal:
+                from aitest_engine.suite.ledger import journal_alone
 
-    def _journal_alone(self, entry: str) -> None:
-        """The controller is gone, so this is the only way left to keep the run."""
-        from aitest_evidence import Journal, decode_entries
+                journal_alone(message, self._journal)
 
-        Journal(Path(self._journal)).append(*decode_entries(entry))
+    def ask(self, message: object) -> object:
+        with self._asking:
+            try:
+                self._channel.send(("ask", pickle.dumps(message)))
+            except OSError:
+                raise KeyboardInterrupt(_GONE) from None
+            if isinstance(answer := self._answers.get(), KeyboardInterrupt):
+                raise answer
+        if isinstance(answer, Storage):
+            self._journal = answer.journal
+        return answer
 
-    def _hear(self, reason: str | None) -> None:
-        # Not on execnet's thread, which must stay free to receive.
-        reason = reason or "the controller is gone"
-        threading.Thread(target=self._halt_and_answer, args=(reason,), daemon=True).start()
+    def _hear(self, message: tuple[str, Any]) -> None:
+        kind, body = message
+        if kind != "halt":
+            self._answers.put(pickle.loads(body) if kind == "answer" else KeyboardInterrupt(body))
+        if kind != "answer":  # Not on execnet's thread, which must stay free to receive.
+            threading.Thread(target=self._halt_and_say_so, args=(body,), daemon=True).start()
 
-    def _halt_and_answer(self, reason: str) -> None:
+    def _halt_and_say_so(self, reason: str) -> None:
         self.halt(reason)
-        self.send("halted")
+        with suppress(OSError):
+            self._channel.send(None)
 
 
 class Worker:
-    """The recorder's end."""
+    """The controller's end."""
 
-    def __init__(
-        self, node: Any, destination: Destination, receive: Callable[[str, dict[str, Any]], None]
-    ) -> None:
+    def __init__(self, node: Any, receive: Callable[[object], object]) -> None:
         self._receive = receive
-        self._listening = False
-        self._silent = threading.Event()
-        self._channel = node.gateway.newchannel()
-        self._channel.setcallback(self._hear, endmarker=("halted", {}))
-        node.workerinput[_KEY] = (self._channel, destination.obstacle(), str(destination.journal))
+        self._has_spoken = False
+        self._halted = threading.Event()
+        self._channel = node.workerinput[_KEY] = node.gateway.newchannel()
+        self._channel.setcallback(self._hear, endmarker=None)
 
-    def _hear(self, message: tuple[str, dict[str, Any]]) -> None:
-        self._listening = True
-        if message[0] == "halted":
-            self._silent.set()
-        else:
-            self._receive(*message)
+    def _hear(self, message: tuple[str, bytes] | None) -> None:
+        self._has_spoken = True
+        if message is None:
+            self._halted.set()
+            return
+        answer = self._receive(pickle.loads(message[1]))
+        if message[0] == "ask":
+            self._send("answer", pickle.dumps(answer))
+
+    def _send(self, kind: str, body: object) -> None:
+        try:
+            self._channel.send((kind, body))
+        except OSError:
+            self._halted.set()
 
     def ask_to_halt(self, reason: str) -> None:
-        try:
-            self._channel.send(reason)
-        except OSError:
-            self._silent.set()
+        self._send("halt", reason)
 
     def wait_until_halted(self, deadline: float) -> bool:
         # One that has never spoken is still starting, and will get no test.
-        return not self._listening or self._silent.wait(max(0, deadline - time.monotonic()))
+        return not self._has_spoken or self._halted.wait(max(0, deadline - time.monotonic()))
 
 
 def halt_workers(workers: dict[str, Worker], reason: str) -> list[str]:

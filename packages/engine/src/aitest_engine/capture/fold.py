@@ -8,11 +8,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from aitest_engine.capture import events as ev
+from aitest_engine.capture.log import payloads_of
 from aitest_engine.capture.transcript import Transcript
 from aitest_engine.errors import LIMITS
 from aitest_engine.pricing import Prices
@@ -31,12 +32,10 @@ from aitest_evidence import (
 )
 from aitest_evidence.totals import known_total
 
-T = TypeVar("T")
-
 _DESCRIBED_SKILL = re.compile(r"<skill>\s*<name>(.*?)</name>\s*<description>")
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Facts:
     """What the engine knows of a run that its events do not say."""
 
@@ -67,10 +66,6 @@ def fold(events: Iterable[ev.Event], facts: Facts) -> EvalResult:
     return _Tree(events, facts).result(None, facts)
 
 
-def _of_type(events: Iterable[ev.Event], kind: type[T]) -> list[T]:
-    return [event.payload for event in events if isinstance(event.payload, kind)]
-
-
 class _Tree:
     """The agents of one run, and who started whom."""
 
@@ -87,7 +82,7 @@ class _Tree:
         self._children: dict[str | None, list[str]] = defaultdict(list)
         self._link(facts.earlier_subagents)
         main = self._transcripts[None]
-        if facts.prompt_sent and not _of_type(self._events[None], ev.Idle):
+        if facts.prompt_sent and not payloads_of(self._events[None], ev.Idle):
             main.gaps.append("The end of the session was not seen, so events may be missing")
         elif facts.stop_reason == "completed" and not main.turns:
             main.gaps.append("The prompt is missing")
@@ -97,7 +92,7 @@ class _Tree:
         main = self._transcripts[None]
         by_call: dict[str, list[str]] = defaultdict(list)
         for agent_id, events in self._events.items():
-            if agent_id is not None and (starts := _of_type(events, ev.SubagentStarted)):
+            if agent_id is not None and (starts := payloads_of(events, ev.SubagentStarted)):
                 self._starts[agent_id] = starts[0]
                 by_call[starts[0].tool_call_id].append(agent_id)
         placed: list[str | None] = [None]
@@ -129,7 +124,7 @@ class _Tree:
         ]
         for usage in own.usage:
             usage.priced = facts.prices.of(usage.model) is not None
-        permissions = _of_type(events, Permission) + [p for c in children for p in c.permissions]
+        permissions = payloads_of(events, Permission) + [p for c in children for p in c.permissions]
         return EvalResult(
             run_id=facts.run_id,
             source=facts.source,
@@ -148,7 +143,7 @@ class _Tree:
             reasoning_traces=own.reasoning,
             session_context_count=facts.earlier_turns,
             compactions=own.compactions,
-            tool_calls_admitted=len(_of_type(events, ev.Admitted))
+            tool_calls_admitted=len(payloads_of(events, ev.Admitted))
             + sum(child.tool_calls_admitted for child in children),
             permission_requested=bool(permissions),
             permissions=permissions,
@@ -177,19 +172,19 @@ class _Tree:
 
     def _invocation(self, agent_id: str, parent: Facts) -> SubagentInvocation:
         start, events = self._starts[agent_id], self._events[agent_id]
-        ends = _of_type(events, ev.SubagentEnded)
+        ends = payloads_of(events, ev.SubagentEnded)
         end = ends[-1] if ends else None
         status, reason, error = _subagent_outcome(end, parent)
         if end is None and agent_id not in parent.earlier_subagents:
             self._transcripts[agent_id].gaps.append("Its end was not seen")
         if reason == "completed" and not self._transcripts[agent_id].turns:
             self._transcripts[agent_id].gaps.append("Its prompt is missing")
-        changes = {change.server_name: change for change in _of_type(events, ev.ServerChanged)}
+        changes = {change.server_name: change for change in payloads_of(events, ev.ServerChanged)}
         servers = {server.name: server for server in parent.servers or ()} | {
             name: McpServerStatus(name=name, status=change.status, error=change.error)
             for name, change in changes.items()
         }
-        offered = _of_type(events, ev.ToolsOffered)
+        offered = payloads_of(events, ev.ToolsOffered)
         facts = replace(
             parent,
             run_id=f"{parent.run_id}/{agent_id}",

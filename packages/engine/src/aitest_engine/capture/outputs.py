@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from aitest_engine.capture.events import Event, ToolCompleted, WholeOutput
@@ -42,12 +42,14 @@ def spill_file(completed: ToolCompleted) -> str | None:
     return notice and notice[1]
 
 
-def read_spilled(events: Iterable[Event], folder: Path) -> Iterator[Event]:
+def read_spilled(events: Iterable[Event], folder: Path) -> list[Event]:
     """The whole output of each previewed call. The runtime deletes these files with the session."""
+    whole = []
     for event in events:
         if isinstance(done := event.payload, ToolCompleted) and (name := spill_file(done)):
             path = Path(name).resolve()
             # Any tool can print such a notice, so only the runtime's own folder is read.
             if path.is_relative_to(folder) and path.is_file():
                 text, gaps = read_output(path)
-                yield Event(WholeOutput(done.tool_call_id, text, gaps), event.agent_id)
+                whole.append(Event(WholeOutput(done.tool_call_id, text, gaps), event.agent_id))
+    return whole

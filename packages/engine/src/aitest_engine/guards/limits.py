@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
 from aitest_engine.pricing import Prices
 from aitest_evidence import UsageInfo
 
-if TYPE_CHECKING:
-    from aitest_engine.config import CopilotEval
 
+class Limits:
+    """Each method counts something, and raises `RunStopped` if that passes a limit."""
 
-class Budget:
-    """Each method takes from the budget, and raises `RunStopped` if there is not enough."""
-
-    def __init__(self, agent: CopilotEval, prices: Prices) -> None:
+    def __init__(self, agent: AgentConfig, prices: Prices) -> None:
         self._agent, self._prices = agent, prices
         self._turns = self._calls = self._tokens = 0
         self._cost = 0.0

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
+from aitest_engine.callbacks import CallbackError
+from aitest_engine.config.permission_request import PermissionRequest
 from aitest_engine.guards.paths import Boundary, written_paths
-from aitest_engine.threads import CallbackError, Caller
 from aitest_evidence import Permission
 
-if TYPE_CHECKING:
-    from aitest_engine.config import CopilotEval
+Ask = Callable[[PermissionRequest], Awaitable[object]]
+"""Calls the user's handler. It may raise `CallbackError`."""
 
 SHELL_TOOLS = ("bash", "powershell")
 EDITING_TOOLS = ("create", "edit", "apply_patch", "str_replace_editor")
@@ -29,25 +29,13 @@ _NOT_SAVED = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class PermissionRequest:
-    """What `on_permission` is asked."""
-
-    kind: str
-    """`shell`, `write`, `read`, `url`, `mcp`, `custom-tool` or `hook`."""
-    call_id: str | None
-    """The tool call that asks."""
-    details: Mapping[str, Any]
-    """The runtime's fields, such as `fullCommandText`, `fileName`, `toolName` and `args`."""
-
-
 async def decide(
-    details: Mapping[str, Any], agent: CopilotEval, boundary: Boundary, caller: Caller
+    details: Mapping[str, Any], boundary: Boundary, ask: Ask | None, *, auto_confirm: bool
 ) -> Permission:
     request = PermissionRequest(
         kind=str(details.get("kind")), call_id=details.get("toolCallId"), details=details
     )
-    approved, reason = await _verdict(request, agent, boundary, caller)
+    approved, reason = await _verdict(request, boundary, ask, auto_confirm)
     return Permission(
         kind=request.kind,
         request={key: value for key, value in details.items() if key not in _NOT_SAVED},
@@ -58,16 +46,16 @@ async def decide(
 
 
 async def _verdict(
-    request: PermissionRequest, agent: CopilotEval, boundary: Boundary, caller: Caller
+    request: PermissionRequest, boundary: Boundary, ask: Ask | None, auto_confirm: bool
 ) -> tuple[bool, str]:
     if objection := _objection(request, boundary):
         return False, objection
-    if agent.on_permission is None:
-        if agent.auto_confirm:
+    if ask is None:
+        if auto_confirm:
             return True, "Approved by auto_confirm."
         return False, "Denied: auto_confirm is off, and there is no on_permission handler."
     try:
-        answer = await caller.call(agent.on_permission, request)
+        answer = await ask(request)
     except CallbackError as error:
         return False, f"Denied: on_permission raised {error}"
     if answer is True:

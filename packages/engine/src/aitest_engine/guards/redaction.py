@@ -7,15 +7,15 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
 import msgspec
 
+from aitest_engine.config.fields import AgentConfig
 from aitest_engine.guards.secrets import Secret, secrets_of
-
-if TYPE_CHECKING:
-    from aitest_engine.config import CopilotEval
+from aitest_evidence.mapping import Place, describe_place, map_leaves
+from aitest_evidence.text import encodable
 
 T = TypeVar("T")
 
@@ -47,11 +47,6 @@ _STRUCTURAL = frozenset(
 )
 
 
-def encodable(text: str) -> str:
-    """`text` with each lone surrogate, which neither UTF-8 nor JSON can carry, as an escape."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
 class Redactor:
     """Replaces each secret that it has learnt with `[REDACTED:<where it came from>]`."""
 
@@ -61,7 +56,7 @@ class Redactor:
         self._needles: dict[str, None] = {}
         self._long: list[str] = []
 
-    def learn(self, agent: CopilotEval) -> None:
+    def learn(self, agent: AgentConfig) -> None:
         """Add the secrets of `agent` and of this process's environment."""
         self.add(secrets_of(agent, os.environ))
 
@@ -99,29 +94,25 @@ class Redactor:
 
     def value(self, value: T, where: str, found: list[str]) -> T:
         """A redacted `value`, which is JSON or a struct. The paths that changed go to `found`."""
-        return cast("T", self._redacted(value, where, found))
 
-    def _redacted(self, value: Any, where: str, found: list[str]) -> Any:
-        if isinstance(value, str):
-            clean = self.text(value)
-            if clean is not value and clean != encodable(value):
-                found.append(where)
-            return clean
-        if isinstance(value, list | tuple):
-            items = [self._redacted(v, f"{where}[{i}]", found) for i, v in enumerate(value)]
-            return items if isinstance(value, list) else tuple(items)
-        prefix = f"{where}." if where else ""
-        if isinstance(value, dict):
-            keys = [self._redacted(key, where, found) for key in value]
-            pairs = zip(keys, value.values(), strict=True)
-            return {key: self._redacted(item, f"{prefix}{key}", found) for key, item in pairs}
-        if isinstance(value, msgspec.Struct):
-            names = (name for name in value.__struct_fields__ if name not in _STRUCTURAL)
-            fields = {n: self._redacted(getattr(value, n), prefix + n, found) for n in names}
-            return msgspec.structs.replace(value, **fields)
-        if type(value) is int and str(value) in self._labels and value > 9999:
-            return self._redacted(str(value), where, found)  # A PIN, passed as a number.
-        return value
+        def redacted(part: Any, place: Place) -> Any:
+            if isinstance(part, str):
+                clean = self.text(part)
+                if clean is not part and clean != encodable(part):
+                    found.append(describe_place(place))
+                return clean
+            if isinstance(part, msgspec.Struct):
+                names = (name for name in part.__struct_fields__ if name not in _STRUCTURAL)
+                fields = {name: walk(getattr(part, name), (place, name)) for name in names}
+                return msgspec.structs.replace(part, **fields)
+            if type(part) is int and part > 9999 and str(part) in self._labels:
+                return redacted(str(part), place)  # A PIN, passed as a number.
+            return part
+
+        def walk(part: Any, place: Place) -> Any:
+            return map_leaves(part, redacted, place, keys=True, keep_tuples=True)
+
+        return cast("T", walk(value, (None, where) if where else None))
 
     def _spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         for form, label in self._forms.items():

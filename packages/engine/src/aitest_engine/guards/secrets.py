@@ -8,14 +8,12 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
 
+from aitest_engine.config.fields import AgentConfig
 from aitest_engine.loaders.plugins import load_plugin
 from aitest_engine.loaders.variables import resolve_server
-
-if TYPE_CHECKING:
-    from aitest_engine.config import CopilotEval
 
 Secret = tuple[str, str]
 """A label that says where a value came from, and the value."""
@@ -95,7 +93,7 @@ def is_hidden(name: str, value: str) -> bool:
     return named or bool(secrets_in(name, value))
 
 
-def secrets_of(agent: CopilotEval, environment: Mapping[str, str]) -> Iterator[Secret]:
+def secrets_of(agent: AgentConfig, environment: Mapping[str, str]) -> Iterator[Secret]:
     """Everything that is redacted from this agent's runs."""
     yield from ((f"secrets.{index}", value) for index, value in enumerate(agent.secrets))
     yield from _in_settings("", {**environment})

@@ -1,7 +1,6 @@
 """Read the skills, agents, instructions, MCP configurations and plugins that people publish."""
 
 from aitest_engine.loaders.agents import load_custom_agent, load_custom_agents
-from aitest_engine.loaders.errors import LoadError, SkillError
 from aitest_engine.loaders.evals import SkillEvalCase, has_skill_evals, load_skill_evals
 from aitest_engine.loaders.instructions import (
     load_instruction_file,
@@ -10,6 +9,7 @@ from aitest_engine.loaders.instructions import (
     load_prompt_files,
     load_system_prompts,
 )
+from aitest_engine.loaders.load_errors import LoadError, SkillError
 from aitest_engine.loaders.mcp import load_mcp_config
 from aitest_engine.loaders.plugins import Plugin, PluginMetadata, load_plugin
 from aitest_engine.loaders.skills import Skill, SkillMetadata, load_skill

@@ -1,13 +1,12 @@
-"""Custom agents: from a Markdown file to a dict, and from a dict to what the SDK takes."""
+"""Custom agents: from a Markdown file to an entry for `custom_agents`."""
 
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.loaders.errors import LoadError
+from aitest_engine.config.custom_agents import model_id
+from aitest_engine.folders import StrPath
 from aitest_engine.loaders.files import (
-    StrPath,
     absolute,
     check_names,
     existing_folder,
@@ -16,12 +15,9 @@ from aitest_engine.loaders.files import (
     stem,
 )
 from aitest_engine.loaders.front_matter import Document, read_document
+from aitest_engine.loaders.load_errors import LoadError
 from aitest_engine.loaders.mcp import Servers, servers_in, workspace_of
 
-_SDK_KEYS = (
-    *("name", "display_name", "description", "prompt", "tools", "mcp_servers", "infer", "skills"),
-    *("model", "model_policy", "reasoning_effort", "hooks"),
-)
 # Copilot has no model by these names, and runs such an agent on the session's model.
 _NO_MODEL = {"inherit", "auto", "default", "sonnet", "opus", "haiku"}
 
@@ -92,7 +88,7 @@ def agent_from(document: Document, file_id: str, root: Path) -> dict[str, Any]:
         agent["tools"] = document.strings("tools")
     if fields.get("disable-model-invocation") is True or fields.get("infer") is False:
         agent["infer"] = False
-    models = [_model_id(model) for model in document.strings("model")]
+    models = [model_id(model) for model in document.strings("model")]
     optional = {
         "model": next((model for model in models if model.lower() not in _NO_MODEL), None),
         "model_policy": document.string("model-policy"),
@@ -111,33 +107,3 @@ def _own_servers(document: Document, root: Path) -> Servers:
     return (
         {} if isinstance(servers, str) else servers_in({"mcpServers": servers}, document.path, root)
     )
-
-
-def _model_id(model: str) -> str:
-    """The id behind an editor's label: `Claude Sonnet 4.5 (copilot)` is `claude-sonnet-4.5`."""
-    if " " not in model and not model.startswith(("GPT-", "Claude-", "Gemini-")):
-        return model
-    return "-".join(re.sub(r"\([^()]*\)", "", model).lower().split())
-
-
-def session_agent(agent: Mapping[str, Any]) -> dict[str, Any]:
-    """An entry of `custom_agents` as the SDK takes it. The runtime resolves tool aliases itself."""
-    name = agent.get("name")
-    if not name or not isinstance(agent.get("prompt"), str):
-        raise ValueError(
-            f"The custom agent {name or '(unnamed)'} needs a `name` and a `prompt`. "
-            "Add them, or read the agent with load_custom_agent()."
-        )
-    if unknown := sorted(agent.keys() - {*_SDK_KEYS, "metadata", "path"}):
-        raise ValueError(
-            f"The custom agent {name} has the key {unknown[0]!r}, which Copilot would ignore. "
-            f"Use one of: {', '.join(_SDK_KEYS)}."
-        )
-    config = {key: agent[key] for key in _SDK_KEYS if agent.get(key) is not None}
-    config["description"] = config.get("description") or name  # Or the runtime drops the agent.
-    model = config.pop("model", None)
-    if isinstance(model, list | tuple):
-        model = next(iter(model), None)
-    if model and model != "inherit":
-        config["model"] = _model_id(model) if " " in model else model
-    return config

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.loaders.errors import LoadError
-from aitest_engine.loaders.files import StrPath, absolute, read_json
+from aitest_engine.folders import StrPath
+from aitest_engine.loaders.files import absolute, read_json
+from aitest_engine.loaders.load_errors import LoadError
 from aitest_engine.loaders.skills import SKILL_FILE, skill_errors
 
 _CASE_KEYS = ("evals", "cases", "test_cases", "testCases", "tests", "evaluations", "scenarios")

@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.loaders.errors import LoadError
-
-StrPath = str | os.PathLike[str]
+from aitest_engine.folders import StrPath
+from aitest_engine.loaders.load_errors import LoadError
 
 MAX_FILE_BYTES = 32 * 2**20
 

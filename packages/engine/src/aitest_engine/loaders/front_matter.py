@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.loaders.errors import LoadError
 from aitest_engine.loaders.files import read_text
+from aitest_engine.loaders.load_errors import LoadError
 
 MAX_NESTING = 100
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from aitest_engine.folders import StrPath
 from aitest_engine.loaders.files import (
-    StrPath,
     absolute,
     check_names,
     existing_folder,

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from aitest_engine.loaders.errors import LoadError
-from aitest_engine.loaders.files import StrPath, absolute, read_json_object, read_text
+from aitest_engine.folders import StrPath
+from aitest_engine.loaders.files import absolute, read_json_object, read_text
+from aitest_engine.loaders.load_errors import LoadError
 from aitest_engine.loaders.variables import PLUGIN_ROOT_NAMES, expand_known
 
 Servers = dict[str, dict[str, Any]]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from aitest_engine.loaders.errors import LoadError
 from aitest_engine.loaders.front_matter import Document
+from aitest_engine.loaders.load_errors import LoadError
 
 _OPEN_SCHEMA = re.compile(r"https://agent-plugins\.org/schemas/(\d+)\.")
 _OPEN_NAME = re.compile(r"[a-z0-9]+([.-][a-z0-9]+)*")

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from aitest_engine.folders import StrPath
 from aitest_engine.loaders.agents import agent_from
-from aitest_engine.loaders.errors import LoadError
 from aitest_engine.loaders.files import (
-    StrPath,
     existing_folder,
     markdown_files,
     read_json_object,
     stem,
 )
 from aitest_engine.loaders.front_matter import read_document
+from aitest_engine.loaders.load_errors import LoadError
 from aitest_engine.loaders.mcp import Servers, server_entries, servers_in
 from aitest_engine.loaders.plugin_layout import COPILOT_FOLDER, Layout, find_layout
 from aitest_engine.loaders.plugin_rules import (

@@ -6,19 +6,18 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from aitest_engine.folders import StrPath, new_folder
 from aitest_engine.loaders.agents import load_custom_agents
-from aitest_engine.loaders.errors import LoadError
 from aitest_engine.loaders.files import (
-    StrPath,
     existing_folder,
     markdown_files,
     read_text,
 )
 from aitest_engine.loaders.front_matter import read_document
+from aitest_engine.loaders.load_errors import LoadError
 from aitest_engine.loaders.mcp import Servers, load_mcp_config
 from aitest_engine.loaders.plugins import load_plugin
 from aitest_engine.loaders.skills import SKILL_FILE, load_skill, skill_files, skill_from
-from aitest_engine.workspace import new_folder
 
 _CODE_OR_IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@(\S*[\w/])", re.DOTALL)
 

@@ -9,9 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from aitest_engine.loaders.errors import LoadError, SkillError
-from aitest_engine.loaders.files import StrPath, absolute, walk
+from aitest_engine.folders import StrPath
+from aitest_engine.loaders.files import absolute, walk
 from aitest_engine.loaders.front_matter import Document, read_document, split_list
+from aitest_engine.loaders.load_errors import LoadError, SkillError
 
 SKILL_FILE = "SKILL.md"
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from aitest_engine.json_text import map_text
 from aitest_engine.loaders.files import read_text
+from aitest_evidence.mapping import map_text
 
 PLUGIN_ROOT_NAMES = ("PLUGIN_ROOT", "COPILOT_PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT")
 _PLUGIN_DATA_NAMES = ("PLUGIN_DATA", "COPILOT_PLUGIN_DATA", "CLAUDE_PLUGIN_DATA")

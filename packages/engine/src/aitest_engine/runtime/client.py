@@ -3,6 +3,7 @@
 - We start the process, so that it boots while the SDK is imported and outlives a Ctrl-C.
 - We read events as they are on the wire: the SDK drops one that it cannot decode, without a word.
 - We learn at once when the runtime dies.
+- We drop a session that has ended, and pass on a provider's limit that the SDK would drop.
 """
 
 from __future__ import annotations
@@ -11,26 +12,26 @@ import asyncio
 import base64
 import logging
 import subprocess
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from copilot import CopilotClient, CopilotRequestHandler, RuntimeConnection
 from copilot.rpc import SandboxConfig
 from copilot.session import (
-    CopilotSession,
     ModelCapabilitiesOverride,
     PermissionNoResult,
 )
 from copilot.session_events import SessionEventType
 from copilot.tools import Tool, ToolBinaryResult, ToolInvocation, ToolResult
 
+from aitest_engine.runtime.listener import Listener, RequestFacts
+from aitest_engine.runtime.sdk_session import SdkSession
+from aitest_engine.tools.base import LocalTool
+
 if TYPE_CHECKING:
     import httpx
     from copilot import CopilotRequestContext
-
-    from aitest_engine.tools.base import LocalTool, ToolOutput
 
 # The SDK logs, unredacted and with a traceback, each failure that we report in the result.
 if logging.getLogger("copilot").level == logging.NOTSET:
@@ -50,25 +51,6 @@ _SIGHT = {
 }
 
 
-class Listener(Protocol):
-    """One session's side of the connection."""
-
-    def on_event(self, raw: Mapping[str, Any], *, known_to_sdk: bool) -> None: ...
-    def on_runtime_lost(self, cause: str) -> None: ...
-    async def on_tool_call(self, tool: LocalTool, invocation: ToolInvocation) -> ToolOutput: ...
-    async def on_request(self, request: httpx.Request, sent: Sent) -> httpx.Response: ...
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sent:
-    """What the runtime says of a request, and the way to pass it on."""
-
-    request_id: str
-    agent_id: str | None
-    purpose: str | None
-    forward: Callable[[httpx.Request], Any]
-
-
 class _Requests(CopilotRequestHandler):
     def __init__(self, listeners: Mapping[str, Listener]) -> None:
         self._listeners = listeners
@@ -80,13 +62,13 @@ class _Requests(CopilotRequestHandler):
 
         send = super().send_request
         if listener := self._listeners.get(ctx.session_id or ""):
-            sent = Sent(
+            facts = RequestFacts(
                 request_id=ctx.request_id,
                 agent_id=None if ctx.agent_id == ctx.session_id else ctx.agent_id,
                 purpose=ctx.interaction_type,
                 forward=lambda changed: send(changed, ctx),
             )
-            return await listener.on_request(request, sent)
+            return await listener.on_request(request, facts)
         if request.method == "GET":  # Such as the list of models.
             return await send(request, ctx)
         return httpx.Response(400, json={"error": {"message": "The session has ended."}})
@@ -101,8 +83,7 @@ class Client(CopilotClient):
         *,
         intercept: bool,
     ) -> None:
-        self.listeners: dict[str, Listener] = {}
-        self.lost: str | None = None
+        self._listeners: dict[str, Listener] = {}
         self._started_process = process
         self._engine_loop = asyncio.get_running_loop()
         self._want_all_events: set[str] = set()
@@ -110,19 +91,29 @@ class Client(CopilotClient):
             connection=RuntimeConnection.for_stdio(path="already started"),
             base_directory=home,
             mode=mode,
-            request_handler=_Requests(self.listeners) if intercept else None,
+            request_handler=_Requests(self._listeners) if intercept else None,
         )
 
-    async def call(self, method: str, **params: Any) -> Any:
-        """One call of the runtime's API, in the JSON that its schema describes."""
-        assert self._client is not None
-        return await self._client.request(method, params)
+    async def sandbox_problem(self) -> str | None:
+        """What the sandbox lacks, and the remedy. Without it the runtime quietly runs nothing."""
+        support = await self.rpc.sandbox.get_host_support()
+        needed = [part for part in support.capabilities if part.name in ("shell", "network")]
+        causes = [part.reason for part in needed if not part.supported]
+        if support.supported and not causes:
+            return None
+        cause = (causes[0] if support.supported else support.reason) or "unsupported"
+        return f"{cause.rstrip('.')}. On Linux, install bubblewrap, slirp4netns and iptables."
+
+    async def stored_tokens(self) -> list[str]:
+        users = await self.rpc.account.get_all_users()  # The SDK leaves these as JSON.
+        tokens = (user.get("token") or user["authInfo"].get("token") for user in users)
+        return list(filter(None, tokens))
 
     async def open(
         self, session_id: str, listener: Listener, options: Mapping[str, Any]
-    ) -> CopilotSession:
+    ) -> SdkSession:
         """Create a session from the plain `options` that the rest of the engine builds."""
-        self.listeners[session_id] = listener
+        self._listeners[session_id] = listener
         given = dict(options)
         given["tools"] = [_sdk_tool(tool, listener) for tool in given.get("tools", ())]
         if "sandbox_config" in given:
@@ -133,16 +124,17 @@ class Client(CopilotClient):
             )
         if "on_event" in given:
             self._want_all_events.add(session_id)
-        return await self.create_session(
+        created = await self.create_session(
             session_id=session_id,
             # The listener answers from the event, which is there even if the SDK cannot decode it.
             on_permission_request=lambda *_: PermissionNoResult(),
             **given,
         )
+        return SdkSession(created)
 
     def forget(self, session_id: str) -> None:
         """Drop a session, which the SDK would keep in memory for good, and cancel its tools."""
-        self.listeners.pop(session_id, None)
+        self._listeners.pop(session_id, None)
         self._want_all_events.discard(session_id)
         with self._sessions_lock:
             session = self._sessions.pop(session_id, None)
@@ -166,7 +158,7 @@ class Client(CopilotClient):
 
         def notified(method: str, params: dict[str, Any]) -> None:
             session_id = params.get("sessionId", "")
-            if method == "session.event" and (listener := self.listeners.get(session_id)):
+            if method == "session.event" and (listener := self._listeners.get(session_id)):
                 kind = str(params["event"].get("type"))
                 listener.on_event(params["event"], known_to_sdk=kind in _KNOWN_EVENTS)
                 if kind.startswith(_EVENTS_FOR_THE_SDK) or session_id in self._want_all_events:
@@ -176,11 +168,11 @@ class Client(CopilotClient):
 
     def _handle_connection_close(self) -> None:
         super()._handle_connection_close()
-        self.lost = (self._client and self._client._process_exit_error) or "its connection closed"
-        self._engine_loop.call_soon_threadsafe(self._tell_listeners, self.lost)
+        cause = (self._client and self._client._process_exit_error) or "its connection closed"
+        self._engine_loop.call_soon_threadsafe(self._tell_listeners, cause)
 
     def _tell_listeners(self, cause: str) -> None:
-        for listener in list(self.listeners.values()):
+        for listener in list(self._listeners.values()):
             listener.on_runtime_lost(cause)
 
 

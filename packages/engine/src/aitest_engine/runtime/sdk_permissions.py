@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from aitest_engine.guards.permissions import PermissionRequest
+from aitest_engine.config.permission_request import PermissionRequest
 
 
 async def ask_sdk_handler(handler: Callable[..., Any], request: PermissionRequest) -> bool:

@@ -1,1 +1,1 @@
-"""One session's life on the engine's loop: set-up, preflight, each message, and cleanup."""
+"""A conversation's life on the engine's loop: its session, each message, and the cleanup."""

@@ -5,12 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from aitest_engine.config.fields import AgentConfig
 from aitest_engine.tools.base import LocalTool
-
-if TYPE_CHECKING:
-    from aitest_engine.config import CopilotEval
 
 _SAVED_AS_GIVEN = (
     "name",
@@ -42,7 +40,7 @@ _AGENT_KEYS = ("name", "description", "prompt", "tools", "model", "skills")
 
 
 def saved_configuration(
-    agent: CopilotEval, tools: list[LocalTool], workspace: Path | None, folders: Mapping[str, str]
+    agent: AgentConfig, tools: list[LocalTool], workspace: Path | None, folders: Mapping[str, str]
 ) -> dict[str, Any]:
     return {
         **{name: copy.copy(getattr(agent, name)) for name in _SAVED_AS_GIVEN},

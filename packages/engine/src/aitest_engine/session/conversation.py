@@ -1,71 +1,176 @@
-"""Puts one session's messages in order, delivers their results, and lets them be interrupted."""
+"""Takes one conversation's messages in order, and delivers their results."""
 
 from __future__ import annotations
 
 import asyncio
-import inspect
+import math
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
-from aitest_engine.config import CopilotEval
-from aitest_engine.errors import RunStopped
-from aitest_engine.harness import Harness
-from aitest_engine.session.lifecycle import Session
-from aitest_engine.session.message import HURRIED_S, UNHURRIED_S, Message, add_cleanup_failure
-from aitest_engine.session.run import Run
-from aitest_engine.threads import errors_reported
+import anyio
+
+from aitest_engine.callbacks import log_failure, notify
+from aitest_engine.config.fields import AgentConfig
+from aitest_engine.guards.redaction import Redactor
+from aitest_engine.harness import Harness, Ticket
+from aitest_engine.models.choice import ModelChoice
+from aitest_engine.pending import PendingResult
+from aitest_engine.session.failures import unexpected
+from aitest_engine.session.message import Message
+from aitest_engine.session.outcome import with_cleanup_failure
+from aitest_engine.session.session import Session, Shared, Surroundings
 from aitest_evidence import EvalResult
 
-_open: set[Conversation] = set()
+
+@dataclass(frozen=True)
+class _Sent:
+    pending: PendingResult
+    ticket: Ticket
 
 
-def interrupted() -> RunStopped:
-    return RunStopped("interrupted", "The run was interrupted before it ended.")
+@dataclass(frozen=True)
+class _EndSession:
+    hurried: bool
 
 
 class Conversation:
-    """It is made on the caller's thread. Its methods run on the engine's loop."""
+    """`hold` is its one task on the engine's loop. The other public methods are for any thread."""
 
-    def __init__(self, agent: CopilotEval, harness: Harness) -> None:
-        self._session = Session(agent, harness)
-        self._one_at_a_time = asyncio.Lock()
-        self._runs: list[Run] = []
-        self._last: EvalResult | None = None
+    def __init__(
+        self, agent: AgentConfig, harness: Harness, shared: Shared, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        self._agent, self._harness, self._shared, self._loop = agent, harness, shared, loop
+        self._redactor = Redactor()
+        self._redactor.learn(agent)
+        self._surroundings = Surroundings.of(harness, Path.cwd())
+        self._post, self._inbox = anyio.create_memory_object_stream[_Sent | _EndSession](math.inf)
+        self._unanswered: set[PendingResult] = set()
+        self._last_delivered: tuple[Ticket, EvalResult] | None = None
+        self.is_closed = False
+        self.session_ended: Future[str | None] = Future()
+        """Done once the session is gone. It has a failure to clean up that no result told of."""
+        self.session_ended.set_running_or_notify_cancel()
 
-    async def send(self, run: Run, *, last: bool) -> EvalResult:
-        harness = self._session.harness
-        cue = harness.replay and harness.replay.take(harness.comparison_role, run.prompt.text)
-        _open.add(self)
-        self._runs.append(run)
+    def send(self, pending: PendingResult) -> None:
+        sent = _Sent(pending, self._harness.ticket_for(pending))
+        self._unanswered.add(pending)
+        self._loop.call_soon_threadsafe(self._offer, sent)
+
+    def interrupt(self) -> list[Future[EvalResult]]:
+        """Stop the messages that were sent. Returns their results to come."""
+        unanswered = list(self._unanswered)
+        for pending in unanswered:
+            pending.interrupt()
+        return [pending.future for pending in unanswered]
+
+    def end_session(self, *, hurried: bool) -> Future[str | None]:
+        """Once the messages that were sent have their results. Later ones fail."""
+        self._loop.call_soon_threadsafe(self._offer, _EndSession(hurried))
+        return self.session_ended
+
+    def close(self) -> None:
+        """No further message will be sent."""
+        self.is_closed = True
+        self._loop.call_soon_threadsafe(self._post.close)
+
+    def _offer(self, item: _Sent | _EndSession) -> None:
+        if (
+            self._post.statistics().open_send_streams
+            and self._post.statistics().open_receive_streams
+        ):
+            self._post.send_nowait(item)
+
+    async def hold(self) -> None:
         try:
-            async with self._one_at_a_time:
-                if cue:
-                    self._session.follow(cue)
-                result = self._last = await Message(self._session, run).result(last=last)
-                with errors_reported("on_result"):
-                    if harness.on_result and inspect.isawaitable(done := harness.on_result(result)):
-                        await done
-                return result
+            with self._inbox:
+                await self._converse()
+        except Exception as error:  # A fault of ours must not leave a caller waiting.
+            self.is_closed = True
+            for pending in self._unanswered:
+                pending.future.set_exception(error)
+            raise
         finally:
-            self._runs.remove(run)
-            if self._session.link is None and not self._runs:
-                _open.discard(self)
+            if not self.session_ended.done():
+                self.session_ended.set_result(None)
 
-    async def interrupt(self) -> None:
-        """Stop the messages that were sent, and wait for their results."""
-        for run in self._runs:
-            run.stop(interrupted())
-        async with self._one_at_a_time:
-            pass
+    async def _converse(self) -> None:
+        first = await self._next()
+        recorded = first.ticket.recorded if isinstance(first, _Sent) else None
+        choice = ModelChoice(
+            self._agent, self._redactor, recorded, live_if_changed=self._harness.live_if_changed
+        )
+        session, unanswered = await self._in_session(choice, first)
+        if (
+            unanswered
+            and not session.cleanup_failure
+            and choice.leaves_replay(unanswered[1].stopped)
+        ):
+            workspace = await session.hand_over_workspace()
+            session, unanswered = await self._in_session(choice, first, workspace)
+        if unanswered:
+            await self._deliver(session, *unanswered, session.cleanup_failure)
+        late_failure = None if unanswered else session.cleanup_failure
+        await self._report_late(late_failure)
+        self.session_ended.set_result(late_failure)
+        async for late in self._inbox:
+            if isinstance(late, _Sent):
+                message = self._message_for(late.pending)
+                message.stop(session.why_ended)
+                await self._deliver(session, late, message)
 
-    async def close(self, *, hurried: bool) -> None:
-        """End the session. A failure to clean up is written into the last result."""
-        await self.interrupt()
-        async with self._one_at_a_time:
-            patience_s = HURRIED_S if hurried else UNHURRIED_S
-            failure = await self._session.end(None, patience_s, gently=not hurried)
-            _open.discard(self)
-            if failure and self._last:
-                add_cleanup_failure(self._last, self._session.redactor.text(failure.message))
+    async def _in_session(
+        self, choice: ModelChoice, item: _Sent | _EndSession, workspace: Path | None = None
+    ) -> tuple[Session, tuple[_Sent, Message] | None]:
+        """Returns the session once it has ended, with the message that ended it, if one did."""
+        model = choice.new_model()
+        session = Session(self._agent, model, self._redactor, self._surroundings, self._shared)
+        if isinstance(item, _EndSession):
+            return session, None
+        sent, message = item, self._message_for(item.pending)
+        try:
+            async with session.open(message, workspace):
+                while True:
+                    choice.expect(sent.ticket.recorded)
+                    await session.exchange(message)
+                    if sent.pending.is_last or not session.can_go_on:
+                        break
+                    await self._deliver(session, sent, message)
+                    if isinstance(item := await self._next(), _EndSession):
+                        session.prepare_to_close(hurried=item.hurried)
+                        break
+                    sent, message = item, self._message_for(item.pending)
+        except Exception as error:
+            message.stop(unexpected(error, started=message.prompt_sent))
+        return session, None if isinstance(item, _EndSession) else (sent, message)
 
+    async def _next(self) -> _Sent | _EndSession:
+        return await anext(self._inbox, _EndSession(hurried=True))
 
-async def interrupt_all(*, close: bool) -> None:
-    await asyncio.gather(*(c.close(hurried=True) if close else c.interrupt() for c in list(_open)))
+    def _message_for(self, pending: PendingResult) -> Message:
+        message = Message(pending.prompt, pending.caller)
+        if pending.is_interrupted:
+            message.interrupt()
+        pending.on_interruption(partial(self._loop.call_soon_threadsafe, message.interrupt))
+        return message
+
+    async def _deliver(
+        self, session: Session, sent: _Sent, message: Message, cleanup_failure: str | None = None
+    ) -> None:
+        result = await session.result_of(message, cleanup_failure)
+        if on_result := sent.ticket.on_result:
+            await notify("on_result", partial(on_result, result))
+        self._last_delivered = sent.ticket, result
+        self._unanswered.discard(sent.pending)
+        sent.pending.future.set_result(result)
+
+    async def _report_late(self, failure: str | None) -> None:
+        """A result never changes once it is delivered, so a harness that saves gets a new one."""
+        if failure and self._last_delivered:
+            ticket, result = self._last_delivered
+            if ticket.on_amended:
+                amended = with_cleanup_failure(result, failure)
+                await notify("on_amended", partial(ticket.on_amended, amended))
+            else:
+                log_failure(failure)

@@ -1,4 +1,7 @@
-"""A digest of each input of a run, which is the same on another day and in another checkout."""
+"""A digest of each input of a run, which is the same on another day and in another checkout.
+
+Recordings hold these digests, so the form of what is hashed must stay as it is.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +16,13 @@ from typing import Any
 
 import msgspec
 
+from aitest_engine.config.prompt import Prompt
 from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
-from aitest_engine.json_text import map_text
-from aitest_engine.replay.swaps import Swaps, path_pairs
+from aitest_engine.models.replay.swaps import Swaps, path_pairs
 from aitest_engine.session.preflight import Inventory
-from aitest_engine.session.prompt import Prompt
 from aitest_engine.session.setup import Setup
-from aitest_engine.testing import ScriptedModel
+from aitest_engine.wire.script import ScriptedModel
+from aitest_evidence.mapping import map_text
 
 _NOT_CONTENT = re.compile(r"\..*|__pycache__|node_modules|evals|aitest-reports|Thumbs\.db")
 _OF_THE_MODEL = ("model_id", "wire_model", "max_prompt_tokens", "max_output_tokens")
@@ -38,12 +41,12 @@ def input_digests(
         (form, f"<{name}>") for name, path in folders.items() for form, _ in path_pairs(path, path)
     )
 
-    def lasting(text: str) -> str:
+    def portable(text: str) -> str:
         # Without secrets: one may change between runs, and its hash would help to guess it.
         return REDACTION_MARK.sub("<secret>", redactor.text(named(text))).replace("\r\n", "\n")
 
     def digest(value: Any) -> str:
-        plain = map_text(value, lasting, keys=True)
+        plain = map_text(value, portable, keys=True)
         return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()
 
     busy = [Path(folders[name]) for name in ("project", "workspace") if name in folders]
@@ -65,7 +68,8 @@ def _inputs(
     settings = [agent.reasoning_effort, agent.image_detail, *map(provider.get, _OF_THE_MODEL)]
     yield "model", [agent.model, *settings, _plain(agent.extra_config.get("model_capabilities"))]
     if isinstance(agent.provider, ScriptedModel):
-        yield "script", _plain(vars(agent.provider))
+        scripts = {"_main": agent.provider.main, "_subagents": agent.provider.subagents}
+        yield "script", _plain(scripts)
     replaced = _plain(agent.extra_config.get("system_message"))
     yield "instructions", [agent.instructions, agent.system_message_mode, replaced]
     yield (
@@ -80,10 +84,8 @@ def _inputs(
     )
     by_name: dict[str, list[Any]] = {}
     for source in inventory.instructions:
-        name = Path(source["sourcePath"]).name
-        by_name.setdefault(f"instructions:{name}", []).append(
-            [source["content"], source.get("applyTo")]
-        )
+        name = Path(source.path).name
+        by_name.setdefault(f"instructions:{name}", []).append([source.content, source.apply_to])
     yield from ((key, sorted(sources, key=repr)) for key, sources in by_name.items())
     for skill in inventory.skills.skills if inventory.skills else ():
         if skill.source != "builtin" and skill.enabled and skill.path:

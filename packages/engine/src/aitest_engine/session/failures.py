@@ -6,13 +6,21 @@ import re
 
 from aitest_engine.capture.events import SessionError
 from aitest_engine.errors import RunStopped
-from aitest_engine.session.login import HOW_TO_LOG_IN
 
+HOW_TO_LOG_IN = (
+    "Set COPILOT_GITHUB_TOKEN to a token with the Copilot Requests permission, or sign in with"
+    " `copilot login` or `gh auth login`. To run without a login, set provider= to a provider of"
+    " your own or to a ScriptedModel."
+)
 CHECK_THE_NETWORK = "Check the network, and HTTPS_PROXY if you need a proxy."
 
 
 def unexpected(error: Exception, *, started: bool) -> RunStopped:
-    """An error of the SDK's or the runtime's, as the reason for which a run ends."""
+    """Any error, such as the SDK's or the runtime's, as the reason for which a run ends."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, RunStopped):
+        return error
     cause = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
     if refusal := re.search(r"Failed to fetch Copilot user info: (40[13].*)", cause):
         cause = f"GitHub refused the token ({refusal[1]}). {HOW_TO_LOG_IN}"

@@ -4,19 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from aitest_engine.errors import RunStopped
+from aitest_engine.guards.redaction import Redactor
+from aitest_engine.session.connection import Connection
+from aitest_engine.session.failures import HOW_TO_LOG_IN
 from aitest_evidence.text import did_you_mean
-
-if TYPE_CHECKING:
-    from aitest_engine.session.link import Link
-
-HOW_TO_LOG_IN = (
-    "Set COPILOT_GITHUB_TOKEN to a token with the Copilot Requests permission, or sign in with"
-    " `copilot login` or `gh auth login`. To run without a login, set provider= to a provider of"
-    " your own or to a ScriptedModel."
-)
 
 
 def refuse_if_offline(environment: Mapping[str, str]) -> None:
@@ -27,18 +20,16 @@ def refuse_if_offline(environment: Mapping[str, str]) -> None:
         raise RunStopped("startup_error", f"{message} {HOW_TO_LOG_IN}")
 
 
-async def check_login(link: Link) -> None:
-    if not (await link.rpc("gitHubAuth.getStatus")).get("isAuthenticated"):
+async def check_login(connection: Connection, redactor: Redactor) -> None:
+    if await connection.sdk.login() is None:
         raise RunStopped("startup_error", f"Not logged in to GitHub Copilot. {HOW_TO_LOG_IN}")
-    if link.runtime.settings.signed_in:
+    if connection.runtime.settings.signed_in:
         # A stored token is in no variable, but the agent could still read it and print it.
-        for user in await link.client.call("account.getAllUsers"):
-            if token := user.get("token") or user["authInfo"].get("token"):
-                link.redactor.add([("login", token)])
-    if model := link.setup.agent.model:
+        redactor.add(("login", token) for token in await connection.client.stored_tokens())
+    if model := connection.setup.agent.model:
         offered = []
         with contextlib.suppress(Exception):  # Without the list, the runtime decides.
-            offered = [entry["id"] for entry in (await link.rpc("model.list"))["list"]]
+            offered = await connection.sdk.models()
         if offered and model not in (*offered, "auto"):
             message = f"The model {model!r} is not available to this login."
             raise RunStopped("startup_error", message + did_you_mean(model, offered))

@@ -1,228 +1,261 @@
-"""Takes one message from its prompt to its result. However it ends, there is a result."""
+"""One message in flight: its events, its limits, and why it stops. Nothing else changes those."""
 
 from __future__ import annotations
 
-import asyncio
 import time
-import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
+import anyio
+
+from aitest_engine.callbacks import Caller
 from aitest_engine.capture import events as ev
-from aitest_engine.capture.files import Snapshot
-from aitest_engine.capture.fold import Facts, fold
-from aitest_engine.capture.outputs import read_spilled, spill_file
+from aitest_engine.capture.log import EventLog
+from aitest_engine.capture.transcript import usage_info
+from aitest_engine.config.prompt import Prompt
 from aitest_engine.errors import RunStopped
-from aitest_engine.guards.limits import Budget
-from aitest_engine.pricing import load_prices
-from aitest_engine.session.configuration import saved_configuration
-from aitest_engine.session.digests import input_digests
-from aitest_engine.session.failures import explained, unexpected
-from aitest_engine.session.folders import named_folders
-from aitest_engine.session.lifecycle import Session
-from aitest_engine.session.link import Link
-from aitest_engine.session.preflight import list_tools
-from aitest_engine.session.run import Run
-from aitest_evidence import EvalResult, McpServerStatus
+from aitest_engine.guards.limits import Limits
+from aitest_engine.session.failures import unexpected
 
 # Out of time, we wait this long for the abort and as long again for the session's end.
 HURRIED_S = 0.7
 UNHURRIED_S = 10.0
-_HURRIED_FILES_S = 0.4
-
-_BACKGROUND_SHELL = (
-    " The model had answered, but Copilot waits for a shell that it left in the background. Tell it"
-    " to stop such a shell, or to start it detached."
-)
-_PLAIN_EVENTS = (ev.UserMessage, ev.Usage, ev.RequestStarted, ev.SubagentStarted, ev.Idle)
-
-_AFTER_DRIFT = "An earlier message of this conversation could not be replayed."
 
 
 class Message:
-    def __init__(self, session: Session, run: Run) -> None:
-        self._session, self._run = session, run
-        self._snapshot: Snapshot | None = None
-        self._timer: asyncio.TimerHandle | None = None
+    """A message that has a reason to end is *stopped*: it admits no further call. Once the calls
+    that were running have finished it is *halted*: nothing is waited for, and the session is
+    aborted.
+
+    The runtime has no hook before a model request, but it waits for those around a tool call. So a
+    stopped message holds these hooks until the abort, and no further request is made.
+    """
+
+    _limits: Limits
+
+    def __init__(self, prompt: Prompt, caller: Caller) -> None:
+        self.prompt, self.caller = prompt, caller
+        self.log = EventLog()
+        self._stopped: RunStopped | None = None
+        self._is_halted = self._prompt_sent = self._is_idle = self._is_concluded = False
+        self._work: anyio.CancelScope | None = None
         self._began = time.perf_counter()
-        self._facts = Facts(
-            run_id=uuid.uuid4().hex,
-            source=session.source,
-            comparison_role=session.harness.comparison_role,
-            attachments=run.prompt.attachment_names,
-            earlier_turns=session.turns,
-            earlier_subagents=dict(session.link.subagents) if session.link else {},
-        )
+        self._deadline: float | None = None
+        self._last_error: ev.SessionError | None = None
+        self._turn_reserved: set[str | None] = set()
+        # For each call that waits to be admitted, those before it in its reply.
+        self._earlier_calls: dict[str, list[str]] = {}
+        self._running_calls: dict[str, str | None] = {}  # With the agent of each.
+        self._hooks_released = anyio.Event()
 
-    async def result(self, *, last: bool) -> EvalResult:
-        """With `last`, the session is ended first, so that the result tells of its cleanup too."""
-        session, run = self._session, self._run
-        await self._until_halted()
-        if link := session.link:
-            await link.abort(self._patience_s())
-            with run.capturing("The whole of a long output"):
-                await self._read_long_outputs(link)
-            with run.capturing("The session's totals"):
-                await self._read_totals(link)
-        with run.capturing("The comparison with the recording"):
-            run.stopped = session.ending(run)
-        failure, why = None, None if session.ready else run.stopped
-        if run.stopped and run.stopped.reason == "replay_drift":
-            why = RunStopped("replay_drift", _AFTER_DRIFT)
-        if last or why or not session.ready:
-            failure = await session.end(why, self._patience_s(), gently=run.stopped is None)
-        with run.capturing("The changes to files"):
-            await self._read_file_changes()
-        events, run.events = run.events, []  # What comes now belongs to the next message.
-        result = await asyncio.to_thread(self._result_of, events)
-        if failure:
-            add_cleanup_failure(result, session.redactor.text(failure.message))
-        return result
+    @property
+    def stopped(self) -> RunStopped | None:
+        """The first reason to stop."""
+        return self._stopped
 
-    async def _until_halted(self) -> None:
-        work = asyncio.create_task(self._converse())
-        await self._run.halted.wait()
-        work.cancel()
-        if self._timer:
-            self._timer.cancel()
+    @property
+    def is_halted(self) -> bool:
+        return self._is_halted
 
-    async def _converse(self) -> None:
-        session, run = self._session, self._run
-        try:
-            self._facts.prices = load_prices(session.pricing_root)
-            link = await self._start()
-            if not session.accept(run, link, self._facts.input_digests or {}):
-                link = await self._start_again()
-            run.prompt_sent = True
-            await link.rpc("send", prompt=run.prompt.text, attachments=run.prompt.attachments)
-            await run.idle.wait()
-            if run.last_error:
-                raise explained(run.last_error, hosted=link.setup.hosted)
-        except RunStopped as stopped:
-            run.stop(stopped)
-        except Exception as error:
-            run.stop(unexpected(error, started=run.prompt_sent))
-        run.halted.set()
+    @property
+    def prompt_sent(self) -> bool:
+        return self._prompt_sent
 
-    async def _start(self) -> Link:
-        session, run = self._session, self._run
-        run.budget = Budget(session.limits, self._facts.prices)
-        link = await session.prepare(run)
+    @property
+    def is_idle(self) -> bool:
+        """Whether the runtime has said that it has nothing more to do."""
+        return self._is_idle
+
+    @property
+    def last_error(self) -> ev.SessionError | None:
+        """The main agent's error, unless the runtime got over it."""
+        return self._last_error
+
+    # Its course
+
+    @contextmanager
+    def until_halted(self, why_timed_out: Callable[[], RunStopped] | None = None) -> Iterator[None]:
+        """Work that a halt or the time limit cancels. An error in it stops the message."""
+        with anyio.CancelScope() as self._work:
+            if self._is_halted:
+                self._work.cancel()
+            try:
+                yield
+            except Exception as error:
+                self.stop(unexpected(error, started=self._prompt_sent))
+        if self._work.cancelled_caught and not self._is_halted and why_timed_out:
+            self.stop(why_timed_out())
+
+    def start_clock(self, timeout_s: float) -> None:
+        assert self._work is not None
         self._began = time.perf_counter()  # Or the first run would seem slower than the rest.
-        self._timer = asyncio.get_running_loop().call_later(session.agent.timeout_s, self._time_out)
-        await session.start(link)
-        await asyncio.to_thread(self._record_inputs, link)
-        return link
+        self._deadline = self._work.deadline = anyio.current_time() + timeout_s
 
-    async def _start_again(self) -> Link:
-        if self._timer:
-            self._timer.cancel()
-        self._timer = self._snapshot = self._facts.input_digests = None
-        await self._session.go_live(UNHURRIED_S)
-        self._run.events.clear()
-        return await self._start()
+    def begin_sending(self, limits: Limits) -> None:
+        self.raise_if_stopped()
+        self._limits, self._prompt_sent = limits, True
 
-    def _record_inputs(self, link: Link) -> None:
-        session = self._session
-        session.folders = named_folders(link, session.inventory, session.given_folders)
-        self._facts.input_digests = input_digests(
-            self._run.prompt, link.setup, session.inventory, session.redactor, session.folders
-        )
-        self._snapshot = Snapshot(link.setup.workspace)
+    def raise_if_stopped(self) -> None:
+        if self._stopped:
+            raise self._stopped
 
-    def _time_out(self) -> None:
-        session, run = self._session, self._run
-        limit = f"timeout_s={session.agent.timeout_s:g}"
-        changes = (e.payload for e in run.events if isinstance(e.payload, ev.ServerChanged))
-        servers = {
-            c.server_name: McpServerStatus(name=c.server_name, status=c.status, error=c.error)
-            for c in changes
-        }
-        hung = [name for name, server in servers.items() if server.status == "pending"]
-        if hung and not run.prompt_sent:
-            session.inventory.servers = list(servers.values())
-            message = f"The MCP server {hung[0]!r} did not finish starting within {limit}."
-            run.stop(RunStopped("startup_error", message))
-        else:
-            cause = _BACKGROUND_SHELL if run.prompt_sent and run.all_are_idle() else ""
-            message = f"The run timed out: it did not end within {limit}.{cause}"
-            run.stop(RunStopped("timeout", message))
+    def stop(self, reason: RunStopped) -> None:
+        """End the message now. An earlier reason is kept."""
+        self._stopped = self._stopped or reason
+        self._halt()
 
-    def _time_left_s(self) -> float:
-        stopped = self._run.stopped
-        if self._timer is None or (stopped and stopped.reason == "interrupted"):
-            return 0.0
-        return self._timer.when() - asyncio.get_running_loop().time()
+    def interrupt(self) -> None:
+        """A message that has ended by itself keeps its ending."""
+        if not self._is_concluded:
+            self.stop(RunStopped("interrupted", "The run was interrupted before it ended."))
 
-    def _patience_s(self) -> float:
-        """How long to wait for the runtime: never much past the time limit, nor an interruption."""
-        return max(HURRIED_S, min(UNHURRIED_S, self._time_left_s()))
+    def conclude(self, reason: RunStopped | None) -> None:
+        """Give the final reason, which in a replay may not be the one that it seemed to be."""
+        self._stopped, self._is_concluded = reason, True
 
-    async def _read_long_outputs(self, link: Link) -> None:
-        if any(spill_file(completed) for completed in link.payloads(ev.ToolCompleted)):
-            spilled = read_spilled(list(self._run.events), link.setup.large_outputs)
-            whole = await asyncio.to_thread(list, spilled)
-            self._run.events += whole
-        if self._run.stopped:
-            self._run.events += link.unfinished_outputs()
+    def _halt(self) -> None:
+        self._is_halted = True
+        self.log.wake()
+        if self._work:
+            self._work.cancel()
 
-    async def _read_totals(self, link: Link) -> None:
-        session = self._session
-        if link.lost or not self._run.prompt_sent:
-            return
-        async with asyncio.timeout(self._patience_s()):
-            if link.setup.hosted:
-                before, session.premium_requests = session.premium_requests, None
-                total = (await link.rpc("usage.getMetrics"))["totalPremiumRequestCost"]
-                self._facts.premium_requests = None if before is None else round(total - before, 9)
-                session.premium_requests = total
-            if link.tools_changed:
-                tools = [*(session.inventory.tools or ()), *await list_tools(link)]
-                session.inventory.tools = list({tool.name: tool for tool in tools}.values())
-
-    async def _read_file_changes(self) -> None:
-        if snapshot := self._snapshot:
-            patience_s = max(self._time_left_s(), _HURRIED_FILES_S)
-            self._facts.file_changes = await asyncio.to_thread(snapshot.changes, patience_s)
-            self._run.events += (ev.Event(ev.Gap(gap)) for gap in snapshot.gaps)
-
-    def _result_of(self, events: list[ev.Event]) -> EvalResult:
-        session, run, facts = self._session, self._run, self._facts
-        if run.stopped:
-            facts.stop_reason, facts.error = run.stopped.reason, run.stopped.message
-        facts.source, facts.prompt_sent = session.source, run.prompt_sent
-        facts.duration_ms = (time.perf_counter() - self._began) * 1000
-        facts.tools, facts.skills = session.inventory.tools, session.inventory.skills
-        facts.servers = session.inventory.servers
-        facts.instruction_files = session.inventory.instruction_files
-        redactions: list[str] = []
+    @contextmanager
+    def capturing(self, what: str) -> Iterator[None]:
+        """The run has been paid for, so a failure here costs only this part of its evidence."""
         try:
-            facts.configuration = saved_configuration(
-                session.agent, session.tools, session.workspace, session.folders
-            )
-            result = session.redactor.value(fold(events, facts), "", redactions)
+            yield
         except Exception as error:
-            # A fault of ours must not lose what the run cost, nor how it ended.
-            kept = [event for event in events if isinstance(event.payload, _PLAIN_EVENTS)]
-            kept.append(ev.Event(ev.Gap(f"Most of this run could not be captured: {error!r}")))
-            facts.configuration = {"name": session.agent.name, "model": session.agent.model}
-            result = session.redactor.value(fold(kept, facts), "", redactions)
-        _place_redactions(result, list(dict.fromkeys(redactions)))
-        if session.workspace:
-            result.bind_workspace(session.workspace)
-        session.turns += len(result.turns)
-        return result
+            self.log.note(ev.Gap(f"{what} could not be captured: {error!r}"))
 
+    # Its time
 
-def _place_redactions(result: EvalResult, paths: list[str]) -> None:
-    result.redactions = paths
-    for index, invocation in enumerate(result.subagent_invocations):
-        prefix = f"subagent_invocations[{index}].result."
-        if invocation.result:
-            own = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
-            _place_redactions(invocation.result, own)
+    @property
+    def duration_ms(self) -> float:
+        return (time.perf_counter() - self._began) * 1000
 
+    @property
+    def time_left_s(self) -> float:
+        if self._deadline is None or (self._stopped and self._stopped.reason == "interrupted"):
+            return 0.0
+        return self._deadline - anyio.current_time()
 
-def add_cleanup_failure(result: EvalResult, message: str) -> None:
-    """An earlier reason to stop is kept, since it is the one that explains the run."""
-    result.error = f"{result.error} {message}" if result.error else message
-    if result.success:
-        result.success, result.stop_reason = False, "cleanup_error"
+    @property
+    def patience_s(self) -> float:
+        """How long to wait for the runtime: never much past the time limit, nor an interruption."""
+        return max(HURRIED_S, min(UNHURRIED_S, self.time_left_s))
+
+    # What the runtime reports
+
+    def receive(self, event: ev.Event) -> None:
+        self.log.add(event)
+        if not self._prompt_sent:
+            return
+        match event.payload:
+            case ev.RequestStarted():
+                self.reserve_turn(event.agent_id)  # For a request that nothing announced.
+                if self._stopped:
+                    self._halt()
+            case ev.Usage() | ev.Compacted() as paid:
+                if usage := paid if isinstance(paid, ev.Usage) else paid.usage():
+                    self._count(partial(self._limits.take_usage, usage_info(usage)))
+            case ev.AssistantMessage(model=str()) as message:
+                self._replied(message, event.agent_id)
+            case ev.ServerChanged(status="failed") as server if event.agent_id:
+                cause = f"A subagent's MCP server {server.server_name!r} failed: {server.error}"
+                self.stop(RunStopped("execution_error", cause))
+            case ev.ToolCompleted(tool_call_id=call_id):
+                self._completed(call_id)
+            case ev.SessionError() as error if event.agent_id is None:
+                self._last_error = error
+            # The idle event of an earlier message's abort can come late.
+            case ev.Idle(aborted=aborted) if event.agent_id is None and (
+                self._stopped or not aborted
+            ):
+                self._is_idle = True
+
+    def receive_unreadable_end(self) -> None:
+        self._is_idle = True
+        self.log.wake()
+
+    def _replied(self, message: ev.AssistantMessage, agent_id: str | None) -> None:
+        if agent_id is None and (message.content or message.tool_requests):
+            self._last_error = None
+        if not message.chunk_index:
+            self._turn_reserved.discard(agent_id)
+        if message.tool_requests:
+            self.reserve_turn(agent_id)
+            calls = [request.tool_call_id for request in message.tool_requests]
+            self._earlier_calls |= {id_: calls[:index] for index, id_ in enumerate(calls)}
+
+    def _completed(self, call_id: str) -> None:
+        """A call that was denied, or does not exist, ends without a hook."""
+        self._earlier_calls.pop(call_id, None)
+        if call_id in self._running_calls:
+            del self._running_calls[call_id]
+            if self._stopped and not self._running_calls:
+                self._halt()
+
+    def all_agents_are_idle(self) -> bool:
+        """Whether the main agent has nothing more to do, and each subagent has ended."""
+        busy: set[str | None] = {None}
+        for event in self.log.events:
+            match event.payload:
+                case ev.SubagentStarted() | ev.RequestStarted():
+                    busy.add(event.agent_id)
+                case ev.SubagentEnded() | ev.AgentIdle():
+                    busy.discard(event.agent_id)
+        return not busy
+
+    # Its limits
+
+    def _count(self, take: Callable[[], None]) -> None:
+        """Past a limit, the calls that are running may still finish."""
+        try:
+            take()
+        except RunStopped as stopped:
+            self._stopped = self._stopped or stopped
+
+    def reserve_turn(self, agent_id: str | None) -> None:
+        """This agent is about to need a model reply."""
+        if agent_id not in self._turn_reserved:
+            self._turn_reserved.add(agent_id)
+            self._count(self._limits.take_turn)
+
+    async def wait_in_line(self, call_id: str) -> None:
+        """Calls are admitted in the model's order, once their reply's usage has been counted."""
+        waiting = self._earlier_calls
+        await self.log.catch_up(
+            lambda: call_id in waiting and not waiting.keys() & waiting[call_id]
+        )
+        waiting.pop(call_id, None)
+        self.log.wake()
+
+    def admit(self, call_id: str, agent_id: str | None, *, only_waits: bool) -> RunStopped | None:
+        """Count a call that has waited in line. Returns why it may not run, if it may not."""
+        if not self._stopped:
+            self._count(self._limits.take_call)
+        if self._stopped:
+            self.log.note(ev.Refused(call_id, self._stopped.message), agent_id)
+        else:
+            self.log.note(ev.Admitted(call_id), agent_id)
+            if not only_waits:
+                self._running_calls[call_id] = agent_id
+        return self._stopped
+
+    def call_ran(self, call_id: str) -> None:
+        self._running_calls.pop(call_id, None)
+
+    async def hold_if_stopped(self, agent_id: str | None) -> None:
+        """Keep this agent from its next request, unless a call of its own will still do that."""
+        if self._stopped and agent_id not in self._running_calls.values():
+            if not self._running_calls:
+                self._halt()
+            await self.hold()
+
+    async def hold(self) -> None:
+        await self._hooks_released.wait()
+
+    def release_hooks(self) -> None:
+        """The runtime has taken the abort, so the hooks that are held can return."""
+        self._hooks_released.set()

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+import uuid
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.config import CopilotEval
+from aitest_engine.config.custom_agents import session_agent
+from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.environment import ChildVariables
 from aitest_engine.guards.paths import Boundary
-from aitest_engine.guards.redaction import Redactor
 from aitest_engine.loaders import Plugin, load_plugin
-from aitest_engine.loaders.agents import session_agent
 from aitest_engine.loaders.variables import resolve_server
-from aitest_engine.runtime.pool import Settings
+from aitest_engine.models.live import WAYS_TO_A_MODEL
+from aitest_engine.models.protocol import Model
+from aitest_engine.runtime.process import Settings
 from aitest_engine.tools.base import LocalTool
-from aitest_engine.wire.stand_in import provider_for
 
 # Nothing of the user's own Copilot set-up, and nothing of an earlier run, enters a session.
 _HERMETIC = {
@@ -32,7 +33,6 @@ _HERMETIC = {
     "embedding_cache_storage": "in-memory",
     "mcp_oauth_token_storage": "in-memory",
 }
-_WAYS_TO_A_MODEL = ("providers", "models", "github_token", "github_token_provider")
 _FOLDER_FIELDS = ("skill_directories", "plugin_directories", "instruction_directories")
 
 
@@ -41,29 +41,21 @@ class Setup:
 
     def __init__(
         self,
-        agent: CopilotEval,
-        session_id: str,
+        agent: AgentConfig,
+        model: Model,
         *,
         tools: list[LocalTool],
         workspace: Path,
         scratch: Path,
-        redactor: Redactor,
-        stand_in: bool,
-        model: str | None,
+        secrets: Collection[str],
     ) -> None:
-        self.agent, self.workspace, self.scratch = agent, workspace, scratch
-        self._model = model
-        self.tools = tools
-        self.stand_in = stand_in
-        """Whether a script or a recording answers in place of a model."""
-        self.hosted = (
-            agent.provider is None and not stand_in and "providers" not in agent.extra_config
-        )
-        self.auditing = agent.audit_requests or agent.image_detail is not None
+        self.id = str(uuid.uuid4())
+        self.agent, self.tools, self.workspace, self.scratch = agent, tools, workspace, scratch
         self.temporary = scratch / "tmp"
         self.large_outputs = self.temporary / "output"
         self.large_outputs.mkdir(parents=True)
-        self.environment = ChildVariables(agent.env, redactor.secrets, session_id, self.temporary)
+        self.environment = ChildVariables(agent.env, secrets, self.id, self.temporary)
+        self.route = model.route(self.environment.token)
         _check_folders(agent)
         try:
             self.plugins: list[Plugin] = [load_plugin(path) for path in agent.plugin_directories]
@@ -125,8 +117,8 @@ class Setup:
         with_secrets = "api_key_command" in provider or any(p.hooks for p in self.plugins)
         return Settings(
             mode=self.agent.client_mode,
-            intercept=self.stand_in or self.auditing,
-            signed_in=self.hosted and not self._token,
+            intercept=self.route.in_process or self.agent.is_audited,
+            signed_in=self.route.hosted and not self.route.options.get("github_token"),
             environment=frozenset(self.environment.of_runtime(with_secrets=with_secrets).items()),
         )
 
@@ -136,7 +128,8 @@ class Setup:
         instructions = {"mode": agent.system_message_mode, "content": agent.instructions}
         options = {
             **_HERMETIC,
-            **self.model_options(),
+            **self.route.options,
+            "reasoning_effort": agent.reasoning_effort,
             "config_directory": str(self.scratch / "config"),
             "working_directory": str(self.workspace),
             "system_message": None if agent.instructions is None else instructions,
@@ -153,43 +146,16 @@ class Setup:
             **{
                 name: value
                 for name, value in agent.extra_config.items()
-                if not (self.stand_in and name in _WAYS_TO_A_MODEL)
+                if name not in WAYS_TO_A_MODEL
             },
             "large_output": {
                 **agent.extra_config.get("large_output", {}),
                 "output_directory": str(self.large_outputs),
             },
         }
-        if self.auditing:  # What goes over a WebSocket would pass by the audit.
+        if agent.is_audited:  # What goes over a WebSocket would pass by the audit.
             options["capi"] = {**options.get("capi", {}), "enable_web_socket_responses": False}
         return {name: value for name, value in options.items() if value is not None}
-
-    def model_options(self) -> dict[str, Any]:
-        agent = self.agent
-        options = {"model": agent.model, "reasoning_effort": agent.reasoning_effort}
-        if self.stand_in:
-            given = agent.provider if isinstance(agent.provider, Mapping) else {}
-            return {
-                **options,
-                "model": self._model or "scripted",
-                "provider": provider_for(given.get("model_id") or self._model),
-            }
-        if not isinstance(agent.provider, Mapping):
-            return {**options, "github_token": self._token if self.hosted else None}
-        if agent.model is None:
-            raise RunStopped(
-                "startup_error", "A provider needs a model. Set model= to its name there."
-            )
-        if self.auditing and agent.provider.get("transport") == "websockets":
-            message = (
-                "Requests over WebSockets cannot be audited. Use the provider's HTTP transport."
-            )
-            raise RunStopped("request_audit_error", message)
-        return {**options, "provider": {"type": "openai", **agent.provider}}
-
-    @property
-    def _token(self) -> str | None:
-        return self.agent.extra_config.get("github_token") or self.environment.token
 
     def _allowed_tools(self) -> list[str] | None:
         if self.agent.allowed_tools is not None:
@@ -232,7 +198,7 @@ class Setup:
         }
 
 
-def _check_folders(agent: CopilotEval) -> None:
+def _check_folders(agent: AgentConfig) -> None:
     """The runtime passes over a folder that is not there, and the run would test nothing."""
     for field in _FOLDER_FIELDS:
         for folder in getattr(agent, field):

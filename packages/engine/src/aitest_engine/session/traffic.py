@@ -1,50 +1,60 @@
-"""Audits and answers the model requests of a session that is intercepted."""
+"""Audits and answers the model requests that pass through this process."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-import httpx
-
-from aitest_engine.capture.events import ToolsOffered
+from aitest_engine.capture.events import SubagentStarted, ToolsOffered
+from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
-from aitest_engine.wire.audit import audit_request, is_model_request, offered_tools
-from aitest_engine.wire.stand_in import Origin
+from aitest_engine.models.protocol import Model, Origin
+from aitest_engine.runtime.listener import RequestFacts
+from aitest_engine.session.message import Message
 
 if TYPE_CHECKING:
-    from aitest_engine.runtime.client import Sent
-    from aitest_engine.session.link import Link
+    import httpx
 
 
-async def handle_request(link: Link, request: httpx.Request, sent: Sent) -> httpx.Response:
-    run, agent = link.run, link.setup.agent
-    try:
-        if run.stopped:
-            raise run.stopped
-        if link.setup.auditing and (is_model_request(request) or sent.purpose):
-            request, audit = audit_request(request, sent.request_id, agent.image_detail)
-            if agent.audit_requests:
-                run.note(audit, sent.agent_id)
-        if sent.agent_id and sent.agent_id not in run.agents_with_known_tools:
-            run.agents_with_known_tools.add(sent.agent_id)
-            run.note(ToolsOffered(offered_tools(request)), sent.agent_id)
-        if link.responder is None:
-            response: httpx.Response = await sent.forward(request)
-            return response
-        return await link.responder.respond(request, await _origin(link, sent))
-    except RunStopped as stopped:
-        run.stop(stopped)
-        # The runtime would retry if we raised, but not after this status.
-        return httpx.Response(400, json={"error": {"message": stopped.message}})
+class Traffic:
+    def __init__(
+        self, agent: AgentConfig, model: Model, subagents: Mapping[str, SubagentStarted]
+    ) -> None:
+        self._agent, self._model, self._subagents = agent, model, subagents
+        self._tools_noted: dict[str, Message] = {}  # The last message that has each subagent's.
 
+    async def handle(
+        self, message: Message, request: httpx.Request, facts: RequestFacts
+    ) -> httpx.Response:
+        # Here, since httpx is slow to import, and most sessions' requests do not come this way.
+        import httpx
 
-async def _origin(link: Link, sent: Sent) -> Origin:
-    if sent.agent_id:
-        await link.run.catch_up(lambda: sent.agent_id in link.subagents)
-    started = link.subagents.get(sent.agent_id or "")
-    return Origin(
-        purpose=sent.purpose,
-        agent_id=sent.agent_id,
-        agent_name=started.agent_name if started else None,
-        call_id=started.tool_call_id if started else None,
-    )
+        from aitest_engine.wire.audit import audit_request, is_model_request, offered_tools
+
+        agent, agent_id = self._agent, facts.agent_id
+        try:
+            message.raise_if_stopped()
+            if agent.is_audited and (is_model_request(request) or facts.purpose):
+                request, audit = audit_request(request, facts.request_id, agent.image_detail)
+                if agent.audit_requests:
+                    message.log.note(audit, agent_id)
+            if agent_id and self._tools_noted.get(agent_id) is not message:
+                self._tools_noted[agent_id] = message
+                message.log.note(ToolsOffered(offered_tools(request)), agent_id)
+            origin = await self._origin(message, facts)
+            return await self._model.respond(request, origin, facts.forward)
+        except RunStopped as stopped:
+            message.stop(stopped)
+            # The runtime would retry if we raised, but not after this status.
+            return httpx.Response(400, json={"error": {"message": stopped.message}})
+
+    async def _origin(self, message: Message, facts: RequestFacts) -> Origin:
+        if facts.agent_id:
+            await message.log.catch_up(lambda: facts.agent_id in self._subagents)
+        started = self._subagents.get(facts.agent_id or "")
+        return Origin(
+            purpose=facts.purpose,
+            agent_id=facts.agent_id,
+            agent_name=started.agent_name if started else None,
+            call_id=started.tool_call_id if started else None,
+        )

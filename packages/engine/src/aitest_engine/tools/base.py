@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.threads import Caller
+from aitest_engine.callbacks import Caller
 from aitest_evidence import ImageContent
 
 

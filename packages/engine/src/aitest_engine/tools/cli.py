@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import os
 import shlex
@@ -14,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import anyio
 import msgspec
 
 from aitest_engine.capture.outputs import MAX_OUTPUT_BYTES, read_output
@@ -122,8 +122,8 @@ async def _execute(command: list[str], folder: Path, context: ToolContext) -> in
         outputs[0].open("wb") as out,
         outputs[1].open("wb") as err,
     ):
-        process = await asyncio.create_subprocess_exec(
-            *command,
+        process = await anyio.open_process(
+            command,
             stdin=stdin,
             stdout=out,
             stderr=err,
@@ -133,8 +133,8 @@ async def _execute(command: list[str], folder: Path, context: ToolContext) -> in
         )
     try:
         while all(output.stat().st_size <= MAX_OUTPUT_BYTES for output in outputs):
-            with contextlib.suppress(TimeoutError):
-                return await asyncio.wait_for(process.wait(), _SIZE_CHECK_INTERVAL_S)
+            with anyio.move_on_after(_SIZE_CHECK_INTERVAL_S):
+                return await process.wait()
     finally:
         if process.returncode is None:
             with contextlib.suppress(ProcessLookupError):

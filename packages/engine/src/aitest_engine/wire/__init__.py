@@ -1,0 +1,1 @@
+"""Model requests and replies on the chat, responses and Anthropic wires, and scripts of them."""

@@ -46,7 +46,7 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Message:
+class RequestMessage:
     """One entry of the conversation. Each tool result is a message of its own."""
 
     role: Literal["system", "user", "assistant", "tool"]
@@ -72,7 +72,7 @@ class ModelRequest:
     wire: Wire
     model: str
     system_prompt: str = field(repr=False)
-    messages: tuple[Message, ...]
+    messages: tuple[RequestMessage, ...]
     """The conversation so far, with the runtime's own reminders and without the system prompt."""
     tools: tuple[ToolInfo, ...] = field(repr=False)
     reasoning_effort: str | None

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from aitest_engine.wire.messages import Call, Image, Message, ModelRequest, Wire
+from aitest_engine.wire.messages import Call, Image, ModelRequest, RequestMessage, Wire
 from aitest_evidence import ToolInfo
 
 Json = dict[str, Any]
@@ -87,9 +87,9 @@ def _image(part: Json) -> Image | None:
     return None
 
 
-def _message(role: Any, content: str | list[Json] | None, **links: Any) -> Message:
+def _message(role: Any, content: str | list[Json] | None, **links: Any) -> RequestMessage:
     parts = _parts(content)
-    return Message(
+    return RequestMessage(
         "system" if role == "developer" else role,
         "\n\n".join(part["text"] for part in parts if "text" in part),
         tuple(image for image in map(_image, parts) if image),
@@ -107,14 +107,14 @@ def _call(call_id: str, call: Json) -> Call:
         return Call(call["name"], call["arguments"], call_id)
 
 
-def _chat_messages(body: Json) -> Iterator[Message]:
+def _chat_messages(body: Json) -> Iterator[RequestMessage]:
     for item in body["messages"]:
         calls = tuple(_call(c["id"], c[c["type"]]) for c in item.get("tool_calls") or ())
         call_id = item.get("tool_call_id")
         yield _message(item["role"], item.get("content"), calls=calls, call_id=call_id)
 
 
-def _responses_messages(body: Json) -> Iterator[Message]:
+def _responses_messages(body: Json) -> Iterator[RequestMessage]:
     messages = [_message("system", body["instructions"])] if body.get("instructions") else []
     for item in body["input"]:
         match item.get("type", "message"):
@@ -123,14 +123,14 @@ def _responses_messages(body: Json) -> Iterator[Message]:
             case "function_call" | "custom_tool_call":
                 # This wire sends one reply as several items.
                 joins = messages and messages[-1].role == "assistant"
-                reply = messages.pop() if joins else Message("assistant")
+                reply = messages.pop() if joins else RequestMessage("assistant")
                 messages.append(replace(reply, calls=(*reply.calls, _call(item["call_id"], item))))
             case "function_call_output" | "custom_tool_call_output":
                 messages.append(_message("tool", item["output"], call_id=item["call_id"]))
     yield from messages
 
 
-def _anthropic_messages(body: Json) -> Iterator[Message]:
+def _anthropic_messages(body: Json) -> Iterator[RequestMessage]:
     if body.get("system"):
         yield _message("system", body["system"])
     for item in body["messages"]:

@@ -10,10 +10,10 @@ from glob import glob
 from importlib.resources import files
 from pathlib import Path
 
+from aitest_engine.suite.destination import DEFAULT_FOLDER
 from aitest_evidence import printable
 from pytest_skill_engineering.commands.pytest_config import LOOP_SCOPE, PytestConfig, find_config
 from pytest_skill_engineering.commands.text_files import TextFile
-from pytest_skill_engineering.destination import DEFAULT_FOLDER
 
 _TEST_FOLDERS = ("tests", "test")
 _IGNORED = re.compile(rf"^(/|\*\*/)?{DEFAULT_FOLDER}(/\*{{0,2}})? *$", re.MULTILINE)

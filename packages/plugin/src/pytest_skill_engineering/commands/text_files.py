@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
+
+from aitest_evidence.io.atomic import write_atomically
 
 BOM = "\ufeff"
 
@@ -57,16 +58,7 @@ class TextFile:
 
     def save(self) -> None:
         """A write that fails leaves the file as it was. A link stays a link."""
-        target = self.path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".aitest-{os.urandom(8).hex()}.tmp")
-        try:
-            draft.write_bytes(self.raw.encode("utf-8"))
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_atomically(self.path, [self.raw.encode("utf-8")], keep_mode=True)
 
 
 def _lines(text: str) -> list[str]:

@@ -1,0 +1,1 @@
+"""What an agent is given, checked where it is written. It imports no loader, guard or runtime."""

@@ -1,0 +1,1 @@
+"""Who answers a session's model requests: a live model, a script or a recording."""

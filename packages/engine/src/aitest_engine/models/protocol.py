@@ -1,0 +1,95 @@
+"""What a session needs of a model. It never learns whether that is live, scripted or replayed."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from aitest_engine.capture.log import EventLog
+from aitest_engine.config.fields import AgentConfig
+from aitest_engine.config.prompt import Prompt
+from aitest_engine.errors import RunStopped
+from aitest_evidence import Source
+
+if TYPE_CHECKING:
+    import httpx
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    """How the runtime reaches a model."""
+
+    options: Mapping[str, Any]
+    """The arguments of `create_session` that name the model and its provider."""
+    hosted: bool = False
+    """Whether it is hosted Copilot, which needs a login."""
+    in_process: bool = False
+    """Whether each request must come to `Model.respond`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """What one message starts from, once its session has passed the preflight."""
+
+    prompt: Prompt
+    digests: dict[str, str]
+    folders: Mapping[str, str]
+    """The folders whose paths differ between runs, by name."""
+    tool_names: Collection[str]
+    workspace: Path
+    large_outputs: Path
+    """Where the runtime puts an output that is too long for the model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The agent behind one request. The last three fields are None for the main agent."""
+
+    purpose: str | None
+    """The runtime's `interaction_type`, which tells a conversation from a compaction."""
+    agent_id: str | None
+    agent_name: str | None
+    call_id: str | None
+    """The `task` call that started the subagent."""
+
+
+Forward = Callable[["httpx.Request"], Awaitable["httpx.Response"]]
+"""Sends a request on to the address that it names."""
+
+
+class MessageInFlight(Protocol):
+    """What a model may see of the message that it answers."""
+
+    @property
+    def log(self) -> EventLog: ...
+
+    @property
+    def is_halted(self) -> bool: ...
+
+
+class Model(Protocol):
+    """One session's model. Any method may end the run by raising `RunStopped`."""
+
+    source: Source
+
+    def route(self, token: str | None) -> Route:
+        """`token` is the login that the environment has."""
+
+    def limits(self, agent: AgentConfig) -> AgentConfig:
+        """The agent with the limits that hold for the next message."""
+        return agent
+
+    def begin(self, inputs: Inputs, message: MessageInFlight) -> None:
+        """A message is about to be sent."""
+        return
+
+    async def respond(
+        self, request: httpx.Request, origin: Origin, forward: Forward
+    ) -> httpx.Response:
+        """Answer one request that passes through this process."""
+
+    def ending(self, stopped: RunStopped | None) -> RunStopped | None:
+        """Why a message that was sent has ended, given how it seems to have."""
+        return stopped

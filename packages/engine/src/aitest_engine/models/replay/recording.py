@@ -1,0 +1,110 @@
+"""Finds the recorded run that answers each run of today's."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from aitest_engine.models.replay.recorded import prompt_of, session_of
+from aitest_engine.models.replay.validity import refusal
+from aitest_evidence import ComparisonRole, EvalResult, SuiteReport, TestReport, build_suite_report
+
+Conversations = Mapping[str | None, list[EvalResult]]
+
+
+@dataclass(frozen=True)
+class RecordedRun:
+    """What is on record for one message."""
+
+    result: EvalResult | None = None
+    conversation: Sequence[EvalResult] = ()
+    """Every message of the session in which `result` was recorded."""
+
+
+class Replay:
+    """The recorded runs of one test, for `Harness(replay=...)`. Each is played once."""
+
+    def __init__(
+        self, results: Iterable[EvalResult], *, _conversations: Conversations | None = None
+    ) -> None:
+        self._results = list(results)
+        if not all(isinstance(result, EvalResult) for result in self._results):
+            raise TypeError("Replay takes a list of results, such as [entry.eval_result].")
+        self._conversations = _conversations or _by_session(self._results)
+        self._matched: set[int] = set()
+        self._taken: set[int] = set()
+
+    def take(self, role: ComparisonRole | None, prompt: str | None = None) -> RecordedRun:
+        """The next recorded run with this role and this very prompt, or else with this role."""
+        runs = {i: run for i, run in enumerate(self._results) if run.comparison_role == role}
+        # One that was taken for want of a match is still there for the prompt that it answered.
+        same = [i for i in runs if i not in self._matched and prompt_of(runs[i]) == prompt]
+        if not (choices := same or [i for i in runs if i not in self._taken]):
+            return RecordedRun()
+        self._matched.update(same[:1])
+        self._taken.add(choices[0])
+        result = runs[choices[0]]
+        return RecordedRun(result, self._conversations[session_of(result)])
+
+
+class Recording:
+    """A suite's evidence, as the source of replays."""
+
+    def __init__(self, report: SuiteReport) -> None:
+        self._cases = {case: _runs(entries) for case, entries in _executions([report]).items()}
+        self._conversations = _by_session(r for runs in self._cases.values() for r in runs)
+
+    def replay(self, name: str, iteration: int | None = None) -> Replay:
+        """The runs of one case, from its latest usable execution. An unknown case has none."""
+        # A conversation may span several tests.
+        return Replay(
+            self._cases.get((name, iteration or 1), ()), _conversations=self._conversations
+        )
+
+
+def merge_recordings(reports: Iterable[SuiteReport]) -> SuiteReport:
+    """One recording from several, oldest first: of each case, its latest usable execution."""
+    given = list(reports)
+    if not given:
+        raise ValueError("There is no recording to merge. Check that the files were found.")
+    entries = [entry for execution in _executions(given).values() for entry in execution]
+    return build_suite_report(entries, given[-1].name, complete=given[-1].complete is not False)
+
+
+def _executions(reports: Iterable[SuiteReport]) -> dict[tuple[str, int], list[TestReport]]:
+    chosen: dict[tuple[str, int], list[TestReport]] = {}
+    for report in reports:
+        if not isinstance(report, SuiteReport):
+            raise TypeError(
+                f"A recording is made from a SuiteReport, not a {type(report).__name__}."
+                " Read its file with load_suite_report(path)."
+            )
+        executions = defaultdict(list)
+        for entry in report.tests:
+            if result := entry.eval_result:
+                # An entry that was given no execution id has its run's, which marks no attempt.
+                attempt = None if entry.execution_id == result.run_id else entry.execution_id
+                executions[(entry.name, entry.iteration or 1), attempt].append(entry)
+        for (case, _), entries in executions.items():
+            # One that passed may have fewer runs now. One that failed may have been cut short.
+            enough = len(entries) if entries[0].outcome == "passed" else math.inf
+            if _playable(entries) >= min(enough, _playable(chosen.get(case, []))):
+                chosen[case] = entries
+    return chosen
+
+
+def _runs(entries: list[TestReport]) -> list[EvalResult]:
+    return [entry.eval_result for entry in entries if entry.eval_result]
+
+
+def _playable(entries: list[TestReport]) -> int:
+    return sum(refusal(run) is None for run in _runs(entries))
+
+
+def _by_session(results: Iterable[EvalResult]) -> Conversations:
+    conversations = defaultdict(list)
+    for result in results:
+        conversations[session_of(result)].append(result)
+    return conversations

@@ -1,0 +1,71 @@
+"""Turns one agent's recorded turns back into the replies of a model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from aitest_engine.models.replay.translation import Translation
+from aitest_engine.wire.messages import Call, ModelRequest, Reply, Usage
+from aitest_evidence import EvalResult, ToolCall, ToolInfo, UsageInfo
+
+# The runtime clears arguments that are no JSON, and only its notice to the model keeps them.
+_BROKEN_ARGUMENTS = re.compile(
+    r"The arguments for the tool call .*? cleared\. Arguments: (.*)\. JSON parse error", re.DOTALL
+)
+
+
+class Track:
+    """The replies of one agent to one message, and how far they have been played."""
+
+    def __init__(self, recorded: EvalResult, label: str, read_by: str | None = None) -> None:
+        self._recorded, self.label = recorded, label
+        self.read_by = read_by
+        """For a background subagent, the call that was waiting for its answer."""
+        self.turns = [turn for turn in recorded.turns if turn.role == "assistant"]
+        self.played = 0
+        self.first_event = 0
+        """Where, among the run's events, those of the latest reply begin."""
+
+    @property
+    def pending(self) -> list[ToolCall]:
+        """The recorded calls of the latest reply."""
+        return self.turns[self.played - 1].tool_calls if self.played else []
+
+    def next_reply(self, request: ModelRequest, translation: Translation) -> Reply:
+        index, recorded = self.played, self._recorded
+        self.played += 1
+        turn = self.turns[index]
+        usage = recorded.usage[index] if index < len(recorded.usage) else None
+        # Evidence keeps the order of reasoning, but not the reply that each part came with.
+        thoughts = recorded.reasoning_traces[index : None if turn is self.turns[-1] else index + 1]
+        return Reply(
+            text=translation.text(turn.content) or (None if turn.tool_calls else ""),
+            calls=tuple(_call(call, request.tools, translation) for call in turn.tool_calls),
+            reasoning="\n\n".join(thoughts) or None,
+            usage=_usage(usage) if usage else None,
+            model=usage.model if usage else None,
+        )
+
+
+def _call(call: ToolCall, tools: Sequence[ToolInfo], translation: Translation) -> Call:
+    asked = call.arguments if call.requested_arguments is None else call.requested_arguments
+    if not asked and (broken := _BROKEN_ARGUMENTS.match(call.result or "")):
+        return Call(call.name, translation.text(broken[1]), call.call_id)
+    arguments = translation.arguments(call.name, asked)
+    is_free_form = any(tool.name == call.name and tool.input_schema is None for tool in tools)
+    text = arguments.get("input") if is_free_form else None
+    return Call(call.name, text if isinstance(text, str) else arguments, call.call_id)
+
+
+def _usage(usage: UsageInfo) -> Usage | None:
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    read = min(usage.cache_read_tokens or 0, usage.input_tokens)
+    return Usage(
+        usage.input_tokens,
+        usage.output_tokens,
+        cache_read_tokens=read,
+        cache_write_tokens=min(usage.cache_write_tokens or 0, usage.input_tokens - read),
+        reasoning_tokens=usage.reasoning_tokens or 0,
+    )

@@ -1,0 +1,86 @@
+"""Puts what a recording says into today's terms: its folders, its ids and its secrets."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import PureWindowsPath
+from typing import Any
+
+from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
+from aitest_engine.models.replay.swaps import Swaps, path_pairs, swapped_in_bash
+from aitest_evidence.mapping import Place, map_leaves
+
+_SHELL_ID = re.compile(r"shellId: (\d+)")
+_FRESH_NAME = re.compile(r"workspace-\w{8}")
+_WORD = re.compile(r"[\w-]+")
+# A shorter value could stand in a later call by chance. A random port has five digits.
+_SHORTEST_ID = 5
+
+
+class Translation:
+    """One session's. It learns ids as the tools return them."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self.redactor = redactor
+        self._pairs: dict[str, str] = {}
+        self._shell_ids: dict[str, str] = {}
+        self._prompts = ""
+        self.text = Swaps(())
+        """From a text of the recording to today's."""
+
+    def begin(self, prompt: str, then: Mapping[str, str], now: Mapping[str, str]) -> None:
+        """Take in a message, with the recording's folders and today's."""
+        self._prompts += prompt
+        shared = [name for name in reversed(list(now)) if then.get(name)]  # The first name wins.
+        self._add(
+            pair for name in shared for pair in reversed([*path_pairs(then[name], now[name])])
+        )
+        old, new = (PureWindowsPath(folders.get("workspace", "")).name for folders in (then, now))
+        if _FRESH_NAME.fullmatch(old):
+            self._add([(old, new)])
+
+    def learn(self, then: str, now: str, volatile: Iterable[re.Pattern[str]]) -> None:
+        """Pair up the volatile parts of a text then and now, which later calls may quote."""
+        self._shell_ids.update(zip(_SHELL_ID.findall(then), _SHELL_ID.findall(now), strict=False))
+        pairs = []
+        for pattern in volatile:
+            for old, new in zip(pattern.finditer(then), pattern.finditer(now), strict=False):
+                pairs.append((old[0], new[0]))
+                pairs += zip(_WORD.findall(old[0]), _WORD.findall(new[0]), strict=False)
+        self._add(
+            (old, new)
+            for old, new in pairs
+            if old != new and len(old) >= _SHORTEST_ID and old not in self._prompts
+        )
+
+    def arguments(self, tool: str, recorded: dict[str, Any]) -> dict[str, Any]:
+        arguments: dict[str, Any] = map_leaves(recorded, self._argument, keys=True)
+        if tool == "bash" and isinstance(command := recorded.get("command"), str):
+            arguments["command"] = self._with_secrets(swapped_in_bash(command, self._pairs.items()))
+        if (shell_id := str(recorded.get("shellId"))) in self._shell_ids:
+            arguments["shellId"] = self._shell_ids[shell_id]
+        return arguments
+
+    def _argument(self, value: object, _: Place) -> object:
+        if isinstance(value, str):
+            return self._with_secrets(self.text(value))
+        if type(value) in (int, float):
+            with contextlib.suppress(ValueError):  # Today's word is no number.
+                text = self.text(str(value))
+                return int(text) if isinstance(value, int) else float(text)
+        return value
+
+    def _with_secrets(self, text: str) -> str:
+        def secret(marker: re.Match[str]) -> str:
+            labels = self.redactor.secrets
+            found = (value for value, label in labels.items() if marker[0] == f"[REDACTED:{label}]")
+            return next(found, marker[0])
+
+        return REDACTION_MARK.sub(secret, text)
+
+    def _add(self, pairs: Iterable[tuple[str, str]]) -> None:
+        if added := dict(pairs):
+            self._pairs |= added
+            self.text = Swaps(self._pairs.items())

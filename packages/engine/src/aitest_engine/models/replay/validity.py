@@ -1,0 +1,101 @@
+"""Decides, before the prompt is sent, whether a recording can answer it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from aitest_engine.config.fields import AgentConfig
+from aitest_engine.errors import LIMITS
+from aitest_engine.models.replay.recorded import session_of
+from aitest_evidence import EvalResult
+
+_MOST_NAMED = 10
+_INPUTS = {
+    "model": "the model or its settings",
+    "script": "the scripted model",
+    "tool_choice": "the choice of tools (allowed_tools, excluded_tools, client_mode,"
+    " active_agent or ask_user)",
+}
+_KINDS = {
+    "instructions": "instruction file",
+    "tool": "definition of the tool",
+    "hooks": "hooks of the plugin",
+}
+
+
+def refusal(recorded: EvalResult | None) -> str | None:
+    """Why this cannot be replayed, whatever today's inputs are."""
+    if recorded is None:
+        return "This run has no recording."
+    reason = next(_flaws(recorded), None)
+    return reason and f"The recording of this run cannot be replayed: {reason}."
+
+
+def _flaws(recorded: EvalResult) -> Iterator[str]:
+    if recorded.source is None:
+        yield "it is in schema 4.0, which does not say what the inputs were"
+    if recorded.stop_reason not in ("completed", "cleanup_error", *LIMITS):
+        cause = (recorded.error or "").partition("\n")[0].rstrip(".")
+        yield f"it ended with {recorded.stop_reason} ({cause:.200})"
+    if not recorded.evidence_complete or recorded.input_digests is None:
+        yield f"its evidence is incomplete ({'; '.join(recorded.capture_errors):.300})"
+    for _, run in recorded.walk():
+        if run.compactions:
+            yield "its conversation was compacted, which only a live model can do"
+        if any(turn.role == "system" for turn in run.turns):
+            yield "background work notified the model, at a moment that a replay cannot repeat"
+        if any(one.role == other.role == "assistant" for one, other in pairwise(run.turns)):
+            yield "a reply was cut off or empty, and the runtime asked the model to go on"
+
+
+def mismatch(
+    recorded: EvalResult,
+    previous: EvalResult | None,
+    agent: AgentConfig,
+    digests: Mapping[str, str],
+    tools: Collection[str],
+    attachments: Sequence[str],
+) -> str | None:
+    """Why a sound recording is not valid today. `previous` answered this session's last message."""
+    names = {
+        f"attachment:{index}": name
+        for listed in (recorded.attachments or (), attachments)
+        for index, name in enumerate(listed)
+    }
+    changes = [*_changed_inputs(recorded.input_digests or {}, digests, names)]
+    if not _follows(recorded, previous):
+        changes.append("the earlier messages of the conversation changed")
+    limit = LIMITS.get(recorded.stop_reason or "")
+    if limit and (recorded.configuration or {}).get(limit) != getattr(agent, limit):
+        changes.append(f"{limit}, at which the recording ended, changed")
+    if changes:
+        more = f"; and {len(changes) - _MOST_NAMED} more" if len(changes) > _MOST_NAMED else ""
+        return f"The recording is out of date: {'; '.join(changes[:_MOST_NAMED])}{more}."
+    offered = {tool.name for tool in recorded.available_tools or ()}
+    if missing := sorted((recorded.tool_names_called & offered).difference(tools)):
+        return (
+            f"The recording of this run cannot be replayed: it uses {missing[0]!r}, a tool of"
+            " Copilot's own that this runtime does not offer without a login."
+        )
+    return None
+
+
+def _follows(recorded: EvalResult, previous: EvalResult | None) -> bool:
+    if previous is None:
+        return recorded.session_context_count == 0
+    turns = previous.session_context_count + len(previous.turns)
+    return session_of(recorded) == session_of(previous) and recorded.session_context_count == turns
+
+
+def _changed_inputs(
+    then: Mapping[str, str], now: Mapping[str, str], names: Mapping[str, str]
+) -> Iterator[str]:
+    for key in {**then, **now}:
+        if then.get(key) != now.get(key):
+            kind, _, name = key.partition(":")
+            what = (
+                f"the {_KINDS.get(kind, kind)} {names.get(key, name)!r}" if name else f"the {key}"
+            )
+            how = "is new" if key not in then else "is gone" if key not in now else "changed"
+            yield f"{_INPUTS.get(key, what)} {how}"

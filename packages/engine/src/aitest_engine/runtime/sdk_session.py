@@ -1,0 +1,157 @@
+"""The SDK's typed calls on one session, with their answers in the engine's own terms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from copilot import rpc
+from copilot.session import CopilotSession
+
+from aitest_evidence import DiscoveredSkill, McpServerStatus, SkillDiscovery, ToolInfo
+
+_SERVERS_OF_COPILOT = ("builtin", "managed", "account")
+
+
+@dataclass(frozen=True)
+class ListedServer:
+    status: McpServerStatus
+    is_copilots_own: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstructionSource:
+    path: str
+    content: str
+    apply_to: list[str] | None
+    is_a_file: bool
+    """False for the runtime's own list of further files to read."""
+
+
+class SdkSession:
+    def __init__(self, session: CopilotSession) -> None:
+        self._session, self._rpc = session, session.rpc
+
+    # The conversation
+
+    async def send(self, prompt: str, attachments: list[Any]) -> None:
+        await self._session.send(prompt, attachments=attachments)
+
+    async def abort(self) -> None:
+        await self._session.abort()
+
+    async def disconnect(self) -> None:
+        await self._session.disconnect()
+
+    async def answer_permission(self, request_id: str, denial: str | None) -> None:
+        """A denial has feedback, with which the model goes on. Without any, its turn would end."""
+        await self._rpc.permissions.handle_pending_permission_request(
+            rpc.PermissionDecisionRequest(
+                request_id=request_id,
+                result=rpc.PermissionDecisionApproveOnce()
+                if denial is None
+                else rpc.PermissionDecisionReject(feedback=denial),
+            )
+        )
+
+    async def cancel_background_work(self) -> bool:
+        """An abort leaves background shells and subagents. Returns whether there were any."""
+        tasks = (await self._rpc.tasks.list()).tasks
+        for task in tasks:
+            mode = getattr(task, "attachment_mode", None)
+            if task.status.value == "running" and mode != rpc.TaskShellInfoAttachmentMode.DETACHED:
+                await self._rpc.tasks.cancel(rpc.TasksCancelRequest(id=task.id))
+        return bool(tasks)
+
+    async def premium_requests(self) -> float:
+        return (await self._rpc.usage.get_metrics()).total_premium_request_cost
+
+    # Setting it up
+
+    async def set_shell_script(self, script: Mapping[str, str]) -> None:
+        shell = rpc.ShellOptions(init_scripts=[rpc.ShellInitScript.from_dict(dict(script))])
+        await self._rpc.options.update(rpc.SessionUpdateOptionsParams(shell=shell))
+
+    async def select_agent(self, name: str) -> None:
+        await self._rpc.agent.select(rpc.AgentSelectRequest(name=name))
+
+    async def initialize_tools(self) -> None:
+        await self._rpc.tools.initialize_and_validate()
+
+    # What it has
+
+    async def login(self) -> str | None:
+        """The user's name, which may be empty; None if nobody is logged in."""
+        status = await self._rpc.git_hub_auth.get_status()
+        return (status.login or "") if status.is_authenticated else None
+
+    async def models(self) -> list[str]:
+        return [model["id"] for model in (await self._rpc.model.list()).list]
+
+    async def agents(self) -> list[dict[str, Any]]:
+        """The custom agents, each in the runtime's JSON."""
+        listed = await self._rpc.agent.list(rpc.SessionAgentListRequest(include_prompt=True))
+        return [agent.to_dict() for agent in listed.agents]
+
+    async def built_in_agents(self) -> list[str]:
+        request = rpc.SessionAgentListRequest(include_built_in_agents=True)
+        agents = (await self._rpc.agent.list(request)).agents
+        return [agent.name for agent in agents if agent.source == rpc.AgentInfoSource.BUILTIN]
+
+    async def servers(self) -> list[ListedServer]:
+        """It waits for those that start slowly."""
+        return [
+            ListedServer(
+                McpServerStatus(name=server.name, status=server.status.value, error=server.error),
+                server.source is not None and server.source.value in _SERVERS_OF_COPILOT,
+            )
+            for server in (await self._rpc.mcp.list()).servers
+        ]
+
+    async def tools_of_server(self, name: str) -> set[str]:
+        listed = await self._rpc.mcp.list_tools(rpc.MCPListToolsRequest(server_name=name))
+        return {tool.name for tool in listed.tools}
+
+    async def tools(self) -> list[ToolInfo]:
+        return [
+            ToolInfo(
+                name=tool.name,
+                description=tool.description,
+                input_schema=tool.input_schema,
+                server_name=tool.mcp_server_name,
+            )
+            for tool in (await self._rpc.tools.get_current_metadata()).tools or ()
+        ]
+
+    async def instructions(self) -> list[InstructionSource]:
+        return [
+            InstructionSource(
+                path=source.source_path,
+                content=source.content,
+                apply_to=source.apply_to,
+                is_a_file=source.type != rpc.InstructionSourceType.NESTED_AGENTS,
+            )
+            for source in (await self._rpc.instructions.get_sources()).sources
+        ]
+
+    async def skills(self) -> SkillDiscovery:
+        diagnosis = await self._rpc.skills.reload()
+        skills = [
+            DiscoveredSkill(
+                name=skill.name,
+                description=skill.description,
+                source=skill.source.value,
+                enabled=skill.enabled,
+                user_invocable=skill.user_invocable,
+                path=skill.path,
+                plugin_name=skill.plugin_name,
+                command_name=skill.command_name,
+                argument_hint=skill.argument_hint,
+                description_sent=None,
+            )
+            for skill in (await self._rpc.skills.list()).skills
+        ]
+        return SkillDiscovery(
+            skills=skills, warnings=diagnosis.warnings, errors=diagnosis.errors, complete=True
+        )

@@ -1,0 +1,151 @@
+"""The hooks and permission requests through which each tool call passes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import anyio
+import msgspec
+
+from aitest_engine.callbacks import CallbackError
+from aitest_engine.capture import events as ev
+from aitest_engine.config.permission_request import SdkPermissionHandler
+from aitest_engine.errors import RunStopped
+from aitest_engine.guards.paths import Boundary
+from aitest_engine.guards.permissions import EDITING_TOOLS, SHELL_TOOLS, decide
+from aitest_engine.runtime.sdk_permissions import ask_sdk_handler
+from aitest_engine.session.message import Message
+from aitest_engine.session.setup import Setup
+from aitest_evidence import Permission, to_json_value
+
+Hook = Callable[[dict[str, Any], Any], Awaitable[Any]]
+
+# These only wait for a subagent, so they have no work of their own to finish.
+_WAITING_TOOLS = ("task", "read_agent", "write_agent")
+
+
+@dataclass
+class _Decision:
+    deciding: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
+    permission: Permission | None = None
+
+
+class ToolHooks:
+    """Runs the user's hooks, then the limits and the guards."""
+
+    def __init__(
+        self, setup: Setup, boundary: Boundary, message_in_flight: Callable[[], Message]
+    ) -> None:
+        self._setup, self._boundary, self._message_in_flight = setup, boundary, message_in_flight
+        self._asks_permission: set[str] = {*SHELL_TOOLS, *EDITING_TOOLS}
+        self._admitted_tools: set[str] = set()
+        self._decisions: dict[object, dict[bytes, _Decision]] = defaultdict(dict)  # By call.
+
+    def ask_about(self, tools: Iterable[str]) -> None:
+        """Name further tools for which the runtime asks permission."""
+        self._asks_permission.update(tools)
+
+    def admitted_any(self, tools: Iterable[str]) -> bool:
+        return not self._admitted_tools.isdisjoint(tools)
+
+    def for_the_sdk(self) -> dict[str, Hook]:
+        hooks: dict[str, Hook] = {n: partial(self._users_hook, n) for n in self._setup.agent.hooks}
+        return hooks | {
+            "on_user_prompt_submitted": self._before_prompt,
+            "on_pre_tool_use": self._before_call,
+            "on_post_tool_use": partial(self._after_call, "on_post_tool_use"),
+            "on_post_tool_use_failure": partial(self._after_call, "on_post_tool_use_failure"),
+        }
+
+    async def denial(self, request: Mapping[str, Any], agent_id: str | None) -> str | None:
+        """Why a request is denied, or None. The runtime asks twice about a path outside."""
+        key = msgspec.json.encode(request, order="sorted")
+        decision = self._decisions[request.get("toolCallId")].setdefault(key, _Decision())
+        async with decision.deciding:
+            permission = decision.permission or await self._decide(request, agent_id)
+            decision.permission = permission
+        return None if permission.decision == "approved" else permission.reason
+
+    def forget_decisions(self, call_id: str) -> None:
+        for call in (call_id, None):
+            self._decisions.pop(call, None)
+
+    async def _decide(self, request: Mapping[str, Any], agent_id: str | None) -> Permission:
+        message, agent = self._message_in_flight(), self._setup.agent
+        handler: Any = agent.on_permission
+        if isinstance(handler, SdkPermissionHandler):
+            handler = partial(ask_sdk_handler, handler.function)
+        ask = partial(message.caller.call, handler) if handler else None
+        permission = await decide(request, self._boundary, ask, auto_confirm=agent.auto_confirm)
+        message.log.note(permission, agent_id)
+        return permission
+
+    async def _users_hook(self, name: str, given: dict[str, Any], context: Any) -> Any:
+        message, hook = self._message_in_flight(), self._setup.agent.hooks.get(name)
+        try:
+            return hook and await message.caller.call(hook, given, context)
+        except CallbackError as error:
+            if name == "on_pre_tool_use":
+                return _deny(f"the hook raised {error}")
+            message.stop(RunStopped("execution_error", f"The hook {name} raised {error}"))
+            return None
+
+    async def _before_prompt(self, given: dict[str, Any], context: Any) -> Any:
+        message = self._message_in_flight()
+        answer = await self._users_hook("on_user_prompt_submitted", given, context)
+        message.reserve_turn(given.get("agentId"))
+        await message.hold_if_stopped(given.get("agentId"))
+        return answer
+
+    async def _before_call(self, given: dict[str, Any], context: Any) -> dict[str, Any]:
+        message, tool = self._message_in_flight(), given["toolName"]
+        call_id, agent_id = given["toolCallId"], given.get("agentId")
+        answer = await self._users_hook("on_pre_tool_use", given, context)
+        answer = dict(answer) if isinstance(answer, Mapping) else {}
+        await message.wait_in_line(call_id)
+        if answer.get("modifiedArgs") is not None:
+            used = ev.ArgumentsUsed(call_id, to_json_value(answer["modifiedArgs"])[0])
+            message.log.note(used, agent_id)
+        if answer.get("permissionDecision") == "deny" and not message.stopped:
+            return answer
+        if refusal := message.admit(call_id, agent_id, only_waits=tool in _WAITING_TOOLS):
+            await message.hold_if_stopped(agent_id)
+            return _deny(refusal.message)
+        self._admitted_tools.add(tool)
+        # A hook's `allow` skips the request for permission, and with it the guards.
+        if answer.get("permissionDecision") == "allow":
+            del answer["permissionDecision"]
+        if self._setup.has_foreign_hooks and tool in self._asks_permission:
+            answer["permissionDecision"] = "ask"
+        return answer
+
+    async def _after_call(self, name: str, given: dict[str, Any], context: Any) -> Any:
+        message = self._message_in_flight()
+        call_id, agent_id = given.get("toolCallId", ""), given.get("agentId")
+        if self._setup.has_foreign_hooks:
+            message.log.note(ev.ArgumentsUsed(call_id, given["toolArgs"]), agent_id)
+        answer = await self._users_hook(name, given, context)
+        if isinstance(answer, Mapping) and "modifiedResult" in answer:
+            whole = ev.WholeOutput(call_id, given["toolResult"]["textResultForLlm"])
+            message.log.note(whole, agent_id)
+        message.call_ran(call_id)
+        if message.stopped:
+            message.log.note(ev.Held(call_id, _completion(call_id, given)), agent_id)
+        await message.hold_if_stopped(agent_id)
+        return answer
+
+
+def _deny(reason: str) -> dict[str, Any]:
+    return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+
+
+def _completion(call_id: str, after_call: Mapping[str, Any]) -> ev.ToolCompleted:
+    if "error" in after_call:
+        return ev.ToolCompleted(call_id, False, error=ev.ToolError(str(after_call["error"])))
+    result = after_call["toolResult"]
+    output = msgspec.convert({**result, "content": result["textResultForLlm"]}, ev.Output)
+    return ev.ToolCompleted(call_id, True, output)

@@ -1,0 +1,275 @@
+"""One attempt at one test: its runs, its properties and its outcome."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from aitest_engine.agent import CopilotEval, checked_agent
+from aitest_engine.api import Chat, open_session, run_copilot
+from aitest_engine.config.prompt import Attachment
+from aitest_engine.engine import INTERRUPT_PATIENCE_S, runtime_version
+from aitest_engine.folders import new_folder
+from aitest_engine.guards.redaction import Redactor
+from aitest_engine.harness import Harness, Ticket
+from aitest_engine.pending import PendingResult
+from aitest_engine.suite.comparison import SideFolders
+from aitest_engine.suite.notices import ExecutionEnded, Notice, RunEnded
+from aitest_evidence import (
+    ComparisonRole,
+    EvalResult,
+    Failure,
+    TestReport,
+    encode_entries,
+    to_json_value,
+)
+from aitest_evidence.views.gates import MIN_PASS_RATE_PROPERTY
+
+UNFINISHED = "The test did not finish"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """The test that is executed."""
+
+    name: str
+    iteration: int | None = None
+    position: int
+    """Its place in the file."""
+    nodeid: str | None = None
+    docstring: str | None = None
+    class_docstring: str | None = None
+    min_pass_rate: str | None = None
+    """The percentage of its own gate."""
+    is_saved: bool = True
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Literal["passed", "failed", "skipped"]
+    error: str | None = None
+    failure: Failure | None = None
+
+
+def unfinished(reason: str | None = None) -> str:
+    return f"{UNFINISHED}: {reason}" if reason else UNFINISHED
+
+
+@dataclass(eq=False)
+class _Run:
+    pending: PendingResult | None
+    """None once it has its result."""
+    order: int
+    draft: dict[str, Any]
+    """The fields of its entry until the test's outcome is known."""
+    result: EvalResult | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SuiteHarness(Harness):
+    issue_ticket: Callable[[PendingResult, ComparisonRole | None], Ticket]
+
+    def ticket_for(self, pending: PendingResult) -> Ticket:
+        return self.issue_ticket(pending, self.comparison_role)
+
+
+class Execution:
+    """Each run that goes through it is saved with its outcome."""
+
+    def __init__(
+        self,
+        case: Case,
+        settings: Harness,
+        redactor: Redactor,
+        post: Callable[[Notice], None],
+        properties: list[tuple[str, Any]],
+    ) -> None:
+        """In a replay, `settings` has the recorded runs of this case."""
+        self.id = uuid.uuid4().hex
+        self.case, self.settings, self.redactor = case, settings, redactor
+        self._post, self._properties = post, properties
+        self._verdict = Verdict("failed", UNFINISHED, Failure(phase="call", file=None, line=None))
+        self._folders = dict(settings.folders)
+        # Results arrive on the engine's thread, and a halt on yet another.
+        self._lock = threading.RLock()
+        self._runs: list[_Run] = []
+        self._sides = SideFolders()
+        self._halted: str | None = None
+        self._is_settled = False
+
+    # For the test
+
+    async def run(
+        self, agent: CopilotEval, prompt: str, *, attachments: Sequence[Attachment] | None = None
+    ) -> EvalResult:
+        """As `run_copilot`."""
+        __tracebackhide__ = True
+        harness = self.harness(agent)
+        return await run_copilot(agent, prompt, attachments=attachments, harness=harness)
+
+    def open_session(self, agent: CopilotEval) -> AbstractAsyncContextManager[Chat]:
+        """As `open_session`."""
+        return open_session(agent, harness=self.harness(agent))
+
+    async def compare(
+        self,
+        baseline: CopilotEval,
+        treatment: CopilotEval,
+        prompt: str,
+        *,
+        attachments: Sequence[Attachment] | None = None,
+    ) -> tuple[EvalResult, EvalResult]:
+        """Run one agent and then the other, each in its own copy of its files."""
+        __tracebackhide__ = True
+        first, second = self.harness(baseline, "baseline"), self.harness(treatment, "treatment")
+        parent = self._folders.get("tmp_path") or new_folder("sides-", self.settings.workspace_root)
+        baseline, treatment = self._sides.in_copies(baseline, treatment, parent)
+        return (
+            await run_copilot(baseline, prompt, attachments=attachments, harness=first),
+            await run_copilot(treatment, prompt, attachments=attachments, harness=second),
+        )
+
+    def record_property(self, name: str, value: object) -> None:
+        """Save a JSON value with each of this test's entries."""
+        self._properties.append((name, value))
+
+    def name_folder(self, name: str, path: Path) -> None:
+        """Name a folder whose path differs between runs, so that a replay can map it to today's."""
+        self._folders[name] = path
+
+    @property
+    def results(self) -> list[EvalResult]:
+        return [run.result for run in self._runs if run.result is not None]
+
+    # For the harness
+
+    @property
+    def has_runs(self) -> bool:
+        return bool(self._runs)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._verdict
+
+    def set_verdict(self, verdict: Verdict) -> None:
+        """How the test stands. It is final at `settle`."""
+        self._verdict = verdict
+
+    def harness(
+        self,
+        agent: CopilotEval,
+        role: ComparisonRole | None = None,
+        sender: Callable[[], Execution] | None = None,
+    ) -> Harness:
+        """`sender` gives the execution of each message, where a conversation outlives this one."""
+        __tracebackhide__ = True
+        self.redactor.learn(checked_agent(agent))
+        settings = replace(self.settings, comparison_role=role, folders=dict(self._folders))
+        return _SuiteHarness(
+            **vars(settings),
+            issue_ticket=lambda *message: (sender() if sender else self)._start_run(*message),
+        )
+
+    def drift(self, after: int = 0) -> str | None:
+        """The first drift, in the runs past the first `after`. It leaves a test with no meaning."""
+        drifted = (each for each in self.results[after:] if each.stop_reason == "replay_drift")
+        return next((f"replay_drift: {result.error}" for result in drifted), None)
+
+    def abandon_runs(self) -> None:
+        """End the runs that the test left going, and wait for them. They would go on spending."""
+        going = [pending for run in list(self._runs) if (pending := run.pending)]
+        for pending in going:
+            pending.interrupt()
+        wait([pending.future for pending in going], INTERRUPT_PATIENCE_S)
+
+    def halt(self, reason: str) -> None:
+        """The suite is stopping: end the runs in flight, and start no more."""
+        self._halted = self._halted or reason
+        self.abandon_runs()
+
+    def settle(self) -> None:
+        """Give the entries the verdict as it stands, once."""
+        with self._lock:
+            if self._is_settled or not (self.results and self.case.is_saved):
+                return
+            fields, problems = self._entry_fields()
+            verdict = encode_entries([TestReport(**fields, eval_result=None)])
+            self._post(ExecutionEnded(verdict=verdict, problems=problems))
+            self._is_settled = True
+
+    def _start_run(self, pending: PendingResult, role: ComparisonRole | None) -> Ticket:
+        if self._halted:
+            raise KeyboardInterrupt(self._halted)
+        with self._lock:
+            run = _Run(pending, len(self._runs), self._entry_fields()[0])
+            self._runs.append(run)
+            replay = self.settings.replay
+            return Ticket(
+                recorded=replay.take(role, pending.prompt.text) if replay else None,
+                on_result=partial(self._end_run, run),
+                on_amended=partial(self._end_run, run),
+            )
+
+    def _end_run(self, run: _Run, result: EvalResult) -> None:
+        with self._lock:
+            run.result = result
+            if self.case.is_saved:
+                self._post(
+                    RunEnded(
+                        entry=encode_entries([TestReport(**run.draft, eval_result=result)]),
+                        case=self.case.name,
+                        min_pass_rate=self.case.min_pass_rate,
+                        position=self.case.position,
+                        order=run.order,
+                        runtime=runtime_version(),
+                    )
+                )
+            run.pending = None
+
+    def _entry_fields(self) -> tuple[dict[str, Any], list[str]]:
+        """What this test's entries share, with secrets redacted, and what is wrong with it."""
+        case, verdict = self.case, self._verdict
+        properties, problems = self._json_properties()
+        texts = {
+            "error": verdict.error,
+            "name": case.name,
+            "nodeid": case.nodeid,
+            "properties": properties,
+            "docstring": case.docstring,
+            "class_docstring": case.class_docstring,
+        }
+        redactions: list[str] = []
+        fields = {
+            **{key: self.redactor.value(text, key, redactions) for key, text in texts.items()},
+            "iteration": case.iteration,
+            "execution_id": self.id,
+            "outcome": verdict.outcome,
+            "failure": verdict.failure,
+            "redactions": redactions,
+        }
+        return fields, [self.redactor.text(problem) for problem in problems]
+
+    def _json_properties(self) -> tuple[list[tuple[str, Any]], list[str]]:
+        properties, problems = [], []
+        for name, value in list(self._properties):
+            plain, problem = to_json_value(value)
+            label, name_problem = to_json_value(name)
+            if name_problem or not isinstance(label, str):
+                problem = "its name must be a string"
+            properties.append((str(label), plain))
+            if problem:
+                problems.append(
+                    f"{self.case.nodeid or self.case.name}: property {label!r}: {problem}. Record"
+                    " only null, booleans, finite numbers, strings, lists, and dicts with string"
+                    " keys."
+                )
+        if self.case.min_pass_rate is not None:
+            properties.append((MIN_PASS_RATE_PROPERTY, float(self.case.min_pass_rate)))
+        return properties, problems

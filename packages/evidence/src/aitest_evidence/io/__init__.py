@@ -1,0 +1,1 @@
+"""Evidence files and journals: building, merging, reading, writing and migrating them."""

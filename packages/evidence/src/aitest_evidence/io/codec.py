@@ -1,0 +1,86 @@
+"""Entries to JSON and back."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, fields, replace
+
+from aitest_evidence.errors import EvidenceError
+from aitest_evidence.io.sharing import SharedLines
+from aitest_evidence.json_values import to_json_value
+from aitest_evidence.records.entry import TestReport
+from aitest_evidence.text import printable
+
+# All that msgspec raises for text that is not the JSON asked for.
+DECODE_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+
+def stored_form(struct: type[msgspec.Struct], **types: Any) -> Any:
+    """A twin of `struct` in which every field is required, with other types where given."""
+    required = [(field.name, types.get(field.name, field.type)) for field in fields(struct)]
+    return msgspec.defstruct(struct.__name__, required)
+
+
+@cache
+def stored_entry() -> Any:
+    """`TestReport` as it must be in JSON: without its defaults."""
+    return stored_form(TestReport)
+
+
+def load_entry(stored: msgspec.Struct) -> TestReport:
+    """The entry that was decoded as `stored_entry()`."""
+    return TestReport(**asdict(stored))
+
+
+def encode(value: object) -> bytes:
+    r"""Compact JSON. UTF-8 has no lone surrogates, so each becomes the text `\udXXX`."""
+    try:
+        return msgspec.json.encode(value, enc_hook=_plain)
+    except UnicodeEncodeError:
+        import json
+
+        text = json.dumps(msgspec.to_builtins(value, enc_hook=_plain), ensure_ascii=False)
+        text = re.sub(r"[\ud800-\udfff]", lambda match: rf"\\u{ord(match[0]):04x}", text)
+        return msgspec.json.encode(json.loads(text))  # Because `json` writes NaN.
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, SharedLines):
+        return str(value)
+    plain, problem = to_json_value(value)
+    if problem:
+        raise TypeError(problem)
+    return plain
+
+
+def with_json_properties(entry: TestReport) -> tuple[TestReport, list[str]]:
+    """`entry`, with a placeholder for whatever in its properties is not JSON, and the problems."""
+    properties, problems = [], []
+    for name, value in entry.properties:
+        plain, problem = to_json_value(value)
+        properties.append((name, plain if problem else value))
+        if problem:
+            problems.append(printable(f"{entry.name}: property {name!r}: {problem}"))
+    return replace(entry, properties=properties) if problems else entry, problems
+
+
+def encode_entries(entries: Iterable[TestReport]) -> str:
+    """Entries as one string, to carry them to another process."""
+    return encode([with_json_properties(entry)[0] for entry in entries]).decode("utf-8")
+
+
+def decode_entries(text: str) -> list[TestReport]:
+    """The entries that `encode_entries` was given."""
+    try:
+        stored = msgspec.json.decode(text, type=list[stored_entry()])  # type: ignore[misc]
+    except DECODE_ERRORS as error:
+        raise EvidenceError(
+            f"Cannot read the entries that another process sent: {printable(str(error))}. "
+            "Install the same version of aitest-evidence on both sides."
+        ) from error
+    return [load_entry(entry) for entry in stored]

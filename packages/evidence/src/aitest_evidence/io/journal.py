@@ -1,0 +1,110 @@
+"""An append-only record of runs, which outlives a killed process."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from aitest_evidence.errors import EvidenceError
+from aitest_evidence.io.building import build_suite_report
+from aitest_evidence.io.codec import (
+    DECODE_ERRORS,
+    encode,
+    load_entry,
+    stored_entry,
+    stored_form,
+    with_json_properties,
+)
+from aitest_evidence.records.entry import TestReport
+from aitest_evidence.report import SuiteReport
+from aitest_evidence.text import printable
+
+
+class _Line(msgspec.Struct):
+    """One line of a journal. An entry without a result settles the run that `run_id` names."""
+
+    run_id: str | None
+    entry: Any
+
+
+class Journal:
+    """A file of one JSON line for each run or outcome. Several processes may share it.
+
+    The file is made by the first line. Once a method returns, the line is with the operating
+    system, so it survives the death of the process.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        # Absolute, because tests change directory.
+        self.path = Path(path).absolute()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def append(self, entry: TestReport) -> None:
+        """Record `entry`. It replaces any earlier one with the same `eval_result.run_id`."""
+        self._write(entry.eval_result.run_id if entry.eval_result else None, entry)
+
+    def settle(self, entry: TestReport) -> None:
+        """Record the final form of an entry that was appended, without repeating its result."""
+        if entry.eval_result is None or entry.eval_result.run_id is None:
+            raise EvidenceError(
+                f"{entry.name!r} has no `run_id` to settle. Append it once its outcome is known."
+            )
+        self._write(entry.eval_result.run_id, replace(entry, eval_result=None))
+
+    def _write(self, run_id: str | None, entry: TestReport) -> None:
+        line = encode(_Line(run_id, with_json_properties(entry)[0])) + b"\n"
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("a+b", buffering=0) as file:
+            if sys.platform == "win32":
+                import msvcrt
+
+                # Only POSIX makes an append atomic. Closing the file unlocks it.
+                file.seek(0)
+                msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
+            # A writer that was killed may have left half a line, which must not swallow this one.
+            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+            if file.read(1) not in (b"", b"\n"):
+                line = b"\n" + line
+            if file.write(line) != len(line):
+                raise OSError(f"Only part of a line reached {self.path}. Is the disk full?")
+
+
+def recover_suite_report(journal: str | os.PathLike[str]) -> SuiteReport:
+    """The runs in a journal, with `complete` false. Each unreadable line is named in `errors`."""
+    path = Path(journal)
+    decoder = msgspec.json.Decoder(stored_form(_Line, entry=stored_entry()))
+    entries: dict[str | int, TestReport] = {}
+    errors = []
+    with path.open("rb") as file:
+        for number, text in enumerate(file, start=1):
+            if text.isspace():
+                continue
+            try:
+                line = decoder.decode(text.removeprefix(b"\xef\xbb\xbf"))
+            except DECODE_ERRORS as error:
+                if number == 1 and text.strip() == b"{":
+                    raise EvidenceError(
+                        f"{path} is not a journal. Read an evidence file with load_suite_report."
+                    ) from None
+                errors.append(f"Line {number} of {path.name} is torn or damaged: {error}")
+                continue
+            entry = load_entry(line.entry)
+            if entry.eval_result is None and line.run_id is not None:
+                if line.run_id not in entries:
+                    errors.append(
+                        f"Line {number} of {path.name} says that {entry.name} {entry.outcome}, "
+                        f"but its run {line.run_id} is not in the journal."
+                    )
+                    continue
+                entry.eval_result = entries[line.run_id].eval_result
+            entries[line.run_id or number] = entry
+    return build_suite_report(
+        entries.values(), path.stem, complete=False, errors=map(printable, errors)
+    )

@@ -1,0 +1,124 @@
+"""Loading an evidence file."""
+
+from __future__ import annotations
+
+import gc
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from json import detect_encoding
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from aitest_evidence.errors import EvidenceError
+from aitest_evidence.io.codec import DECODE_ERRORS, load_entry, stored_entry, stored_form
+from aitest_evidence.report import SCHEMA_VERSION, SuiteReport
+from aitest_evidence.text import printable
+
+MAX_FILE_BYTES = 4 * 1024**3
+_MARK_OF_4_0 = rb'"schema_version"\s*:\s*"4\.0"'
+_RESTORE = "Restore the file from where it was written, or run the tests again."
+
+
+class _Header(msgspec.Struct):
+    schema_version: Any
+
+
+def load_suite_report(path: str | os.PathLike[str]) -> SuiteReport:
+    """Read an evidence file of schema 4.1 or 4.0, as a 4.1 report.
+
+    Every field of the file's version must be there; fields that it does not have are ignored.
+    Raises `EvidenceError` for what the file holds, and `OSError` if it cannot be read.
+    """
+    file = Path(path)
+    try:
+        with _collector_paused():
+            return _decode(_read(file))
+    except (EvidenceError, *DECODE_ERRORS) as error:
+        reason = _explain(error)
+        if file.suffix == ".journal":
+            reason = "it is a journal. Read it with recover_suite_report."
+        raise EvidenceError(printable(f"Cannot load {file}: {reason}")) from None
+
+
+def _read(file: Path) -> bytes:
+    if (size := file.stat().st_size) > MAX_FILE_BYTES:
+        raise EvidenceError(
+            f"it has {size:,} bytes, and the limit is {MAX_FILE_BYTES // 1024**3} GiB. "
+            "Run the suite in shards, each with a file of its own."
+        )
+    data = file.read_bytes()
+    if (encoding := detect_encoding(data)) != "utf-8":
+        data = data.decode(encoding).encode("utf-8")
+    if not data or data.isspace():
+        raise EvidenceError(f"it is empty. {_RESTORE}")
+    return data
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes no cycles, and looking for them takes half of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _decode(data: bytes) -> SuiteReport:
+    try:
+        return _decode_strict_json(data)
+    except msgspec.DecodeError as error:
+        if isinstance(error, msgspec.ValidationError) or not re.search(_MARK_OF_4_0, data):
+            raise
+        from aitest_evidence.io import schema_4_0
+
+        try:
+            repaired = schema_4_0.as_strict_json(data)
+        except ValueError:
+            raise error from None
+        return _decode_strict_json(repaired)
+
+
+def _decode_strict_json(data: bytes) -> SuiteReport:
+    version = msgspec.json.decode(data, type=_Header).schema_version
+    if version == SCHEMA_VERSION:
+        stored = msgspec.json.decode(data, type=_stored_report())
+        stored.tests = [load_entry(entry) for entry in stored.tests]
+        return SuiteReport(**asdict(stored))
+    if version == "4.0":
+        from aitest_evidence.io import schema_4_0
+
+        return schema_4_0.decode(data)
+    raise EvidenceError(
+        f"its schema_version is {version!r:.40}, and only '{SCHEMA_VERSION}' and '4.0' can be "
+        "read. For a newer file, upgrade aitest-evidence. Archive an older one and run the tests "
+        "again."
+    )
+
+
+@cache
+def _stored_report() -> Any:
+    return stored_form(SuiteReport, tests=list[stored_entry()])  # type: ignore[misc]
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, EvidenceError):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return f"it is nested too deeply, past Python's recursion limit. {_RESTORE}"
+    if isinstance(error, UnicodeError) or "Invalid UTF-8" in str(error):
+        return f"it is not valid Unicode text ({error}). Save it as UTF-8. {_RESTORE}"
+    if not isinstance(error, msgspec.ValidationError):
+        return f"it is cut off or is not JSON ({error}). {_RESTORE}"
+    missing = re.fullmatch(r"Object missing required field `(.+?)`(?: - at `(.+)`)?", str(error))
+    if missing:
+        return f"the required field `{missing[2] or '$'}.{missing[1]}` is missing. {_RESTORE}"
+    return f"it does not follow its schema: {error}. {_RESTORE}"

@@ -1,0 +1,58 @@
+"""Writing an evidence file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from aitest_evidence.errors import EvidenceError
+from aitest_evidence.io.atomic import write_atomically
+from aitest_evidence.io.codec import encode, stored_entry, with_json_properties
+from aitest_evidence.records.entry import TestReport
+from aitest_evidence.report import SuiteReport
+from aitest_evidence.text import printable
+
+
+def generate_json(report: SuiteReport, path: str | os.PathLike[str]) -> None:
+    """Write `report` as indented UTF-8, atomically and durably, creating parent folders.
+
+    A link is written through. If this raises (`OSError`, or `EvidenceError` for a value that
+    would not load again), the old file is as it was, and no temporary file is left.
+    """
+    if Path(path).is_char_device() or Path(path).is_fifo():
+        # Such as /dev/null or a pipe, which a rename would destroy.
+        with Path(path).open("wb") as stream:
+            stream.writelines(_chunks(report))
+        return
+    write_atomically(path, _chunks(report))
+
+
+def _chunks(report: SuiteReport) -> Iterator[bytes | memoryview]:
+    """The file, one entry at a time, so that only one is ever held as JSON."""
+    head = msgspec.json.format(encode(replace(report, tests=[])))
+    before, after = head.rsplit(b'"tests": []', 1)
+    yield before + b'"tests": ['
+    for index, entry in enumerate(report.tests):
+        # Inside two lists the entry gets the indentation that it has in the file.
+        nested = msgspec.json.format(b"[[%b]]" % _encode_entry(entry, index))
+        yield b"," if index else b""
+        yield memoryview(nested)[len(b"[\n  [") : -len(b"\n  ]\n]")]
+    yield (b"\n  ]" if report.tests else b"]") + after + b"\n"
+
+
+def _encode_entry(entry: TestReport, index: int) -> bytes:
+    try:
+        if problems := with_json_properties(entry)[1]:
+            raise ValueError(problems[0])
+        # Structs check nothing when they are built, and these fields are the caller's own.
+        msgspec.json.decode(encode(replace(entry, eval_result=None)), type=stored_entry())
+        return encode(entry)
+    except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise EvidenceError(
+            f"Cannot write tests[{index}] ({entry.name!r}): {printable(str(error))}. "
+            "Correct that value and write the report again."
+        ) from error

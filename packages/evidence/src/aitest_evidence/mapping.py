@@ -1,0 +1,56 @@
+"""The one walk over nested values, for whatever has to change each part of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+Place = tuple["Place", str | int] | None
+"""Where a value is: its container's place and its own key or index. None is the top."""
+
+
+def map_leaves(
+    value: Any,
+    change: Callable[[Any, Place], Any],
+    place: Place = None,
+    *,
+    keys: bool = False,
+    keep_tuples: bool = False,
+) -> Any:
+    """A copy in dicts and lists, with `change` applied to all that is no mapping, list or tuple.
+
+    With `keys`, each key is changed too, and has the place of its mapping.
+    """
+
+    def walk(part: Any, at: Place) -> Any:
+        if isinstance(part, str):  # The common case, which is spared the slow test for a Mapping.
+            return change(part, at)
+        if isinstance(part, list | tuple):
+            items = [walk(item, (at, index)) for index, item in enumerate(part)]
+            return tuple(items) if keep_tuples and isinstance(part, tuple) else items
+        if isinstance(part, Mapping):
+            names = [change(key, at) for key in part] if keys else part
+            pairs = zip(names, part.values(), strict=True)
+            return {name: walk(item, (at, str(name))) for name, item in pairs}
+        return change(part, at)
+
+    return walk(value, place)
+
+
+def map_text(value: Any, change: Callable[[str], str], *, keys: bool = False) -> Any:
+    """A copy with each string or path changed."""
+
+    def leaf(part: Any, _: Place) -> Any:
+        return change(os.fspath(part)) if isinstance(part, str | os.PathLike) else part
+
+    return map_leaves(value, leaf, keys=keys)
+
+
+def describe_place(place: Place) -> str:
+    """A place as a path, such as `turns[2].content`."""
+    steps = []
+    while place is not None:
+        place, step = place
+        steps.append(f"[{step}]" if isinstance(step, int) else f".{step}")
+    return "".join(reversed(steps)).removeprefix(".")

@@ -1,0 +1,1 @@
+"""The structs of a run and of its entry. They are the schema's reference."""

@@ -1,0 +1,282 @@
+"""The parts of a result. A field that names a version is null in evidence from before it."""
+
+from __future__ import annotations
+
+from binascii import b2a_base64
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from aitest_evidence.text import excerpt
+
+# Not SVG, which is markup and can carry a script.
+_DISPLAYED_MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+class ImageContent(Struct, kw_only=True, gc=False):
+    """One image that a tool returned."""
+
+    data: bytes
+    """The image itself; base64 in the file."""
+    media_type: str
+    """For example `image/png`."""
+
+    def __repr__(self) -> str:
+        return f"<ImageContent {excerpt(self.media_type)}, {len(self.data):,} bytes>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        media_type = self.media_type.lower()
+        if media_type not in _DISPLAYED_MEDIA_TYPES:
+            return {}
+        return {media_type: b2a_base64(self.data, newline=False).decode("ascii")}
+
+
+class ToolCall(Struct, kw_only=True, gc=False):
+    """One call of a tool, as the model asked for it and as it ended."""
+
+    name: str
+    """The name that the model used; `<server>-<tool>` for an MCP tool."""
+    arguments: dict[str, Any]
+    """What the tool was given, after any hook. Text that is no JSON object is under `input`."""
+    result: str | None
+    """The whole output, or all that it gave before being cut off. Null if there was none."""
+    error: str | None
+    """Why the call failed; null if it did not."""
+    duration_ms: float | None
+    """From start to completion; null if either was not seen."""
+    image_content: bytes | None
+    """The first image returned; null if there was none."""
+    image_media_type: str | None
+    """The first image's media type."""
+    additional_images: list[ImageContent]
+    """The images after the first, in order."""
+    call_id: str | None
+    """The model's id for the call."""
+    completion_received: bool | None
+    """Whether the runtime reported the end of the call."""
+    success: bool | None
+    """Whether the tool worked; null without a completion. A shell that exits 7 has worked."""
+    exit_code: int | None
+    """4.1. The exit code of a shell command or a CLI tool; null for other tools."""
+    denied: bool | None
+    """4.1. Whether a permission, a hook or a limit kept the call from running."""
+    mcp_server: str | None
+    """4.1. The MCP server that has the tool; null for other tools."""
+    mcp_tool: str | None
+    """4.1. The tool's name on that server."""
+    structured_content: Any
+    """4.1. An MCP tool's structured result, or a CLI tool's `stdout` and `stderr`; else null."""
+    model_view: str | None
+    """4.1. What the model saw, where that is not `result`; otherwise null."""
+    requested_arguments: dict[str, Any] | None
+    """4.1. What the model sent, where a hook changed it into `arguments`; otherwise null."""
+
+    @property
+    def evidence_complete(self) -> bool:
+        """Whether the call's end was captured: its output if it worked, or else its error."""
+        if not self.completion_received or self.success is None:
+            return bool(self.denied)  # A call that never ran has nothing more to capture.
+        outputs = (self.result, self.image_content, self.structured_content, self.model_view)
+        has_output = any(output is not None for output in outputs)
+        return has_output or (not self.success and self.error is not None)
+
+    @property
+    def images(self) -> list[ImageContent]:
+        """Every image that the call returned, in order."""
+        if self.image_content is None:
+            return list(self.additional_images)
+        media_type = self.image_media_type or "application/octet-stream"
+        first = ImageContent(data=self.image_content, media_type=media_type)
+        return [first, *self.additional_images]
+
+    def __repr__(self) -> str:
+        if self.denied or self.success is False:
+            ending = f"{'denied' if self.denied else 'failed'} {excerpt(self.error)}"
+        else:
+            ending = f"returned {excerpt(self.result)}" if self.success else "did not finish"
+        if self.exit_code:
+            ending += f", exit code {self.exit_code}"
+        if images := self.images:
+            ending += f", {len(images)} image(s)"
+        arguments = repr(self.arguments)
+        if len(arguments) > 80:
+            arguments = arguments[:80] + "..."
+        return f"<ToolCall {excerpt(self.name)} {arguments} {ending}>"
+
+
+class Turn(Struct, kw_only=True, gc=False):
+    """One step of the conversation."""
+
+    role: str
+    """`user`, `assistant` (a reply), `tool` (a call's end), `system` (the runtime's) or `hook`."""
+    content: str
+    """The text. For a tool it is `[name] ` and what the model saw."""
+    tool_calls: list[ToolCall]
+    """The calls that an assistant turn asked for, in its order."""
+
+    def __repr__(self) -> str:
+        calls = f", calls {[call.name for call in self.tool_calls]}" if self.tool_calls else ""
+        return f"<Turn {excerpt(self.role)} {excerpt(self.content)}{calls}>"
+
+
+class UsageInfo(Struct, kw_only=True, gc=False):
+    """What one model request used. A null count is unknown."""
+
+    model: str
+    """The model that answered."""
+    input_tokens: int | None
+    """All input, cached tokens included."""
+    output_tokens: int | None
+    """All output, reasoning included."""
+    cache_read_tokens: int | None
+    """The part of the input that was read from the provider's cache."""
+    cache_write_tokens: int | None
+    """The part of the input that was written to that cache."""
+    reasoning_tokens: int | None
+    """The part of the output that was reasoning."""
+    reasoning_effort: str | None
+    """The effort that the request asked for."""
+    duration_ms: float | None
+    """How long the request took."""
+    priced: bool | None
+    """4.1. Whether `pricing.toml` had this model."""
+
+
+class RequestAudit(Struct, kw_only=True, gc=False):
+    """The shape of one request on the wire, without message text or credentials."""
+
+    request_id: str
+    """The runtime's id for the request."""
+    model: str
+    """The model that the request named."""
+    tool_names: list[str]
+    """The tools that it offered, in order."""
+    reasoning_effort: str | None
+    """The effort that it asked for; null if it named none."""
+    image_details: list[str | None]
+    """Each image's `detail`, in order; null where it had none."""
+    image_count: int
+    """How many images it carried."""
+    instructions_sha256: str
+    """The SHA-256 of its system prompt."""
+
+
+class DiscoveredSkill(Struct, kw_only=True, gc=False):
+    """One skill that the runtime found."""
+
+    name: str
+    """The name that the runtime gives it."""
+    description: str
+    """Its description."""
+    source: str
+    """Where it came from, such as `custom`, `plugin` or `builtin`."""
+    enabled: bool
+    """False if it was disabled."""
+    user_invocable: bool
+    """Whether a user could start it as a command."""
+    path: str | None
+    """Its `SKILL.md`."""
+    plugin_name: str | None
+    """The plugin that brought it, if any."""
+    command_name: str | None
+    """Its name as a command."""
+    argument_hint: str | None
+    """The hint for that command's arguments, if any."""
+    description_sent: bool | None
+    """4.1. Whether the description reached the model: the runtime cuts a long list."""
+
+
+class SkillDiscovery(Struct, kw_only=True):
+    """The skills that the session had."""
+
+    skills: list[DiscoveredSkill]
+    """Each one, built-in ones included."""
+    warnings: list[str]
+    """What the runtime warned of while it loaded them."""
+    errors: list[str]
+    """What it could not load."""
+    complete: bool
+    """Whether the list is known to be whole."""
+
+
+class SkillInvocation(Struct, kw_only=True, gc=False):
+    """One use of a skill."""
+
+    name: str
+    """The skill's name."""
+    path: str | None
+    """Its `SKILL.md`."""
+    turn: int
+    """How many turns came before it."""
+
+
+class ToolInfo(Struct, kw_only=True, gc=False):
+    """One tool that the model was offered."""
+
+    name: str
+    """The name that the model calls it by."""
+    description: str
+    """Its description."""
+    input_schema: dict[str, Any] | None
+    """The JSON Schema of its arguments; null for a tool that takes free text."""
+    server_name: str | None
+    """Its MCP server; null for other tools."""
+
+
+class McpServerStatus(Struct, kw_only=True, gc=False):
+    """How one MCP server stood before the prompt was sent."""
+
+    name: str
+    """Its name in the configuration."""
+    status: str
+    """The runtime's word, such as `connected`, `pending` or `failed`."""
+    error: str | None
+    """Why it failed, with its standard error; null if it did not."""
+
+
+class Permission(Struct, kw_only=True, gc=False):
+    """One request for permission, and its answer."""
+
+    kind: str
+    """The runtime's word, such as `shell`, `write`, `read`, `url`, `mcp` or `custom-tool`."""
+    request: dict[str, Any]
+    """What was asked, in the runtime's fields."""
+    call_id: str | None
+    """The tool call that asked."""
+    decision: Literal["approved", "denied"]
+    """The answer."""
+    reason: str
+    """Why. For a denial, the model was told this."""
+
+
+class InstructionFile(Struct, kw_only=True, gc=False):
+    """One instruction file that the runtime loaded."""
+
+    path: str
+    """Where it is, as the runtime names it."""
+    sha256: str
+    """The SHA-256 of its text."""
+
+
+class ModelFailure(Struct, kw_only=True, gc=False):
+    """One model request that failed. The runtime retries these by itself."""
+
+    model: str | None
+    """The model that was asked."""
+    status_code: int | None
+    """The HTTP status; null if there was no response."""
+    message: str | None
+    """The provider's or the runtime's words."""
+
+
+class FileChange(Struct, kw_only=True, gc=False):
+    """One path in the working directory that differs after the run."""
+
+    path: str
+    """Relative to the working directory, with forward slashes."""
+    change: Literal["created", "changed", "deleted"]
+    """What happened to it."""
+    size: int | None
+    """Its size in bytes; null if it was deleted."""
+    sha256: str | None
+    """The SHA-256 of its content, or of a link's target text; null if it was deleted."""

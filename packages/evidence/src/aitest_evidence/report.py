@@ -1,0 +1,119 @@
+"""The report: one evidence file's entries, with its totals and views."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from msgspec import Struct
+
+from aitest_evidence.records.entry import TestReport
+from aitest_evidence.text import excerpt
+from aitest_evidence.totals import known_total
+from aitest_evidence.views import rows
+from aitest_evidence.views.rates import PassRate, pass_rates
+
+SCHEMA_VERSION = "4.1"
+
+
+class Environment(Struct, kw_only=True):
+    """What produced the evidence."""
+
+    packages: dict[str, str]
+    """The version of each of our packages that was installed, and of the SDK."""
+    runtime: str | None
+    """The Copilot runtime's version; null if none started."""
+    python: str
+    """Python's version."""
+    platform: str
+    """The operating system and processor."""
+    git_commit: str | None
+    """The commit under test; null outside a git repository."""
+    git_dirty: bool | None
+    """Whether the tree had uncommitted changes."""
+
+
+class SuiteReport(Struct, kw_only=True):
+    """One evidence file."""
+
+    schema_version: str
+    """Always `4.1` once loaded."""
+    name: str
+    """The suite's name."""
+    timestamp: str
+    """When it was built, in ISO 8601. It has an offset, unless it came from 4.0."""
+    duration_ms: float
+    """The sum of the entries' durations."""
+    complete: bool | None
+    """4.1. False if the suite was cut short, so that runs or outcomes may be missing."""
+    errors: list[str] | None
+    """4.1. What went wrong with the suite or its evidence, beyond tests that failed."""
+    environment: Environment | None
+    """4.1. What produced it; null if unknown."""
+    passed: int
+    """How many entries passed."""
+    failed: int
+    """How many entries failed."""
+    skipped: int
+    """How many entries were skipped or failed as expected."""
+    models_without_pricing: list[str]
+    """The models that were used and had no price."""
+    suite_docstring: str | None
+    """A description of the suite, if it has one."""
+    tests: list[TestReport]
+    """One entry for each captured run."""
+
+    def __repr__(self) -> str:
+        notes = ", cut short" if self.complete is False else ""
+        if self.errors:
+            notes += f", {len(self.errors)} error(s)"
+        return (
+            f"<SuiteReport {excerpt(self.name)}: {self.passed} passed, {self.failed} failed, "
+            f"{self.skipped} skipped{notes}>"
+        )
+
+    @property
+    def total(self) -> int:
+        """How many entries there are: captured runs, not test functions."""
+        return len(self.tests)
+
+    @property
+    def pass_rate(self) -> float | None:
+        """Passed entries as a percentage of passed and failed ones; None if there are none."""
+        counted = self.passed + self.failed
+        return 100 * self.passed / counted if counted else None
+
+    @property
+    def total_tokens(self) -> int | None:
+        """The tokens of all runs; None if any part is unknown."""
+        parts = [entry.eval_result.total_tokens for entry in self.tests if entry.eval_result]
+        return known_total(parts)
+
+    @property
+    def total_cost_usd(self) -> float | None:
+        """The cost of all runs; None if any part is unknown."""
+        parts = [entry.eval_result.cost_usd for entry in self.tests if entry.eval_result]
+        return known_total(parts, math.fsum)
+
+    def pass_rates(self) -> list[PassRate]:
+        """Each case's passes over its executions, in collection order.
+
+        Skips and replays do not count, and a case that has nothing else is left out.
+        """
+        return pass_rates(self.tests)
+
+    def run_rows(self) -> list[dict[str, Any]]:
+        """One flat row for each entry, with its properties under `property.<name>`.
+
+        In all three tables `entry` is the position in `tests`. Sort by it for that order: a row
+        with a column's first value moves up into the first 100, where polars looks for types.
+        """
+        return rows.run_rows(self.tests)
+
+    def tool_call_rows(self) -> list[dict[str, Any]]:
+        """One flat row for each tool call. `subagent` is None for the agent's own."""
+        return rows.tool_call_rows(self.tests)
+
+    def usage_rows(self) -> list[dict[str, Any]]:
+        """One flat row for each model request. `subagent` is None for the agent's own."""
+        return rows.usage_rows(self.tests)

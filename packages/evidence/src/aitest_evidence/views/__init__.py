@@ -1,0 +1,1 @@
+"""What is derived from entries: rates, gates, rows, traces and exports."""

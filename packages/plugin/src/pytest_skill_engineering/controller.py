@@ -1,0 +1,216 @@
+"""Tells the suite how pytest's session goes, and gives pytest the suite's verdict."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Generator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_skill_engineering.link import Collected, FirstEval, Misused, Storage, SuddenExit
+from pytest_skill_engineering.replays import check_replay_options, recorded_report
+from pytest_skill_engineering.settings import path_option
+from pytest_skill_engineering.terminal import Terminal
+
+if TYPE_CHECKING:
+    from aitest_engine import Suite
+    from pytest_skill_engineering.workers import Worker
+
+_DRY_RUNS = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
+_OPTIONS = ("aitest_json", "aitest_min_pass_rate", "aitest_replay")
+
+
+class Controller:
+    """The suite is made only once something needs it, so that other pytest runs pay nothing."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._terminal = Terminal(config)
+        self._lock = threading.Lock()
+        self._suite: Suite | None = None
+        self._cut_short_early: list[str] = []
+        self._workers: dict[str, Worker] = {}
+        self._failed_calls: dict[tuple[str, object], list[str]] = defaultdict(list)
+        self._usage_error: str | None = None
+        self._has_evals = self._handles_signals = self._ran_to_the_end = False
+        self._is_dry_run = any(config.getoption(option, None) for option in _DRY_RUNS)
+
+    @property
+    def suite(self) -> Suite:
+        from aitest_engine import Suite
+
+        config = self._config
+        with self._lock:
+            if self._suite is None:
+                self._suite = Suite(
+                    config.rootpath.name,
+                    path_option(config, "aitest_json"),
+                    root=config.rootpath,
+                    min_pass_rate=None if self._is_dry_run else config.option.aitest_min_pass_rate,
+                    replay=recorded_report(config),
+                    live_if_changed=config.option.aitest_live_if_changed,
+                )
+                for reason in self._cut_short_early:
+                    self._suite.cut_short(reason)
+            return self._suite
+
+    def _cut_short(self, reason: str) -> None:
+        (self._suite.cut_short if self._suite else self._cut_short_early.append)(reason)
+
+    def _obstacle(self) -> str | None:
+        obstacle = self.suite.destination.obstacle()
+        return obstacle and f"{obstacle} Name a file that can be written, with --aitest-json=PATH."
+
+    def receive(self, message: Any) -> object:
+        match message:
+            case Collected():
+                self._has_evals |= message.has_evals
+                self._terminal.note_collection(message)
+                for case, rate in () if self._is_dry_run else message.gates.items():
+                    self.suite.expect_gate(case, rate)
+            case Misused():
+                self._usage_error = message.message
+            case FirstEval():
+                self._has_evals = True
+                self.suite.note_environment()
+                return Storage(self._obstacle(), str(self.suite.destination.journal))
+            case SuddenExit():
+                self.suite.cut_short(message.reason)
+                if not self._workers:  # It is this process, so there is no later moment.
+                    self.suite.save()
+                    self._terminal.summarize(self.suite)
+            case _:
+                self.suite.receive(message)
+        return None
+
+    # Workers
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        from pytest_skill_engineering.workers import Worker
+
+        self._workers[node.gateway.id] = Worker(node, self.receive)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        self._workers.pop(node.gateway.id, None)
+        if self._usage_error:  # Before 3.9, xdist drops a worker's usage error.
+            raise pytest.UsageError(self._usage_error)
+        if error and self._has_evals:
+            self._lose_worker(node.gateway.id, "was lost, with any run that it had in flight")
+
+    def _lose_worker(self, name: str, how: str) -> None:
+        self.suite.add_fault(f"Worker {name} {how}")
+        self.suite.cut_short(f"Worker {name} {how}")
+
+    # The course of the session
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        check_replay_options(self._config)
+        if self._config.option.aitest_json is not None and (obstacle := self._obstacle()):
+            raise pytest.UsageError(obstacle)
+
+    def pytest_report_collectionfinish(self) -> list[str]:
+        return self._terminal.take_notices()
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._cut_short(f"{report.nodeid or 'The suite'} could not be collected")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logstart(self) -> None:
+        self._terminal.show_notices()  # With workers, this process has collected nothing.
+        if self._has_evals and not self._handles_signals:
+            self._handles_signals = True
+            interrupt_on_termination(self._config)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Note the executions behind the failures that pytest counts and a gate could forgive."""
+        test = (report.nodeid, getattr(report, "worker_id", None))
+        if str(report.outcome) == "rerun":  # Its failed subtests are no longer counted.
+            self._failed_calls.pop(test, None)
+        elif report.failed and report.when == "call" and not hasattr(report, "wasxfail"):
+            self._failed_calls[test].append(getattr(report, "aitest_execution", ""))
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        result = yield
+        self._ran_to_the_end = True
+        if self._suite:
+            failures = (each for test in self._failed_calls.values() for each in test)
+            # Not the exit status itself, which may have other causes, such as too little coverage.
+            session.testsfailed -= self._suite.forgive(failures)
+        return result
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # The reason given to `pytest.exit` may hold a secret, which only a tracker would know.
+        by_exit = excinfo.errisinstance(pytest.exit.Exception)
+        cause = "pytest.exit" if by_exit else str(excinfo.value) or "Ctrl-C"
+        self._cut_short(f"The suite was interrupted: {cause}")
+
+    def pytest_internalerror(self) -> None:
+        self._cut_short("pytest had an internal error")
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        if not self._is_concerned():
+            yield
+            return
+        suite = self.suite
+        if (session.shouldfail or not self._ran_to_the_end) and not suite.why_cut_short:
+            reason = session.shouldfail or "it did not reach its end"
+            suite.cut_short(f"The suite was interrupted: {reason}")
+        if isinstance(sys.exception(), KeyboardInterrupt):  # It broke off pytest's own handling.
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
+        self._terminal.expect_summary(session)
+        # Before the fixtures that an interruption left are cleaned up, which may take longer than
+        # a cancelled job is given; and again afterwards, if they made runs.
+        self._save()
+        try:
+            yield
+        finally:
+            self._save()
+            if session.exitstatus == pytest.ExitCode.OK and suite.objections():
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _is_concerned(self) -> bool:
+        config = self._config
+        has_options = any(config.getoption(option) is not None for option in _OPTIONS)
+        has_journals = any(config.rootpath.glob("aitest-reports/*.journal"))
+        return bool(self._suite) or self._has_evals or has_options or has_journals
+
+    def _save(self) -> None:
+        from aitest_engine.suite.signals import undisturbed
+        from pytest_skill_engineering.workers import halt_workers
+
+        with undisturbed():
+            if self._has_evals:
+                reason = self.suite.why_cut_short or "The suite has ended"
+                for name in halt_workers(self._workers, reason):
+                    self._lose_worker(name, "did not hand over the runs that it had in flight")
+                self._workers.clear()
+            self.suite.save()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self) -> None:
+        if self._suite:
+            self._terminal.summarize(self._suite)
+
+    def pytest_unconfigure(self) -> None:
+        if self._suite:
+            self._terminal.finish(self._suite)
+
+
+def interrupt_on_termination(config: pytest.Config) -> None:
+    """Until pytest ends, SIGTERM and SIGHUP act as Ctrl-C."""
+    from aitest_engine.suite.signals import interrupted_by_termination
+
+    handling = ExitStack()
+    handling.enter_context(interrupted_by_termination())
+    config.add_cleanup(handling.close)

@@ -1,0 +1,23 @@
+"""What the plugin knows of a collected test."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pytest
+
+from pytest_skill_engineering import settings
+
+TMP_PATH = pytest.StashKey[Path]()
+PROPERTIES_AT_COLLECTION = pytest.StashKey[int]()
+
+
+def uses_evals(item: object) -> bool:
+    """Whether the test asks for one of our fixtures, itself or through another."""
+    return "_aitest_tracker" in getattr(item, "fixturenames", ())
+
+
+def gate_of(item: pytest.Item) -> str | None:
+    """The percentage of the test's own gate, if it has one."""
+    rate = settings.marked(item, "min_pass_rate")
+    return None if rate is None else str(rate)

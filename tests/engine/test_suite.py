@@ -1,0 +1,109 @@
+"""`Suite`, as a harness without pytest uses it."""
+
+import asyncio
+
+import pytest
+
+from aitest_engine import Suite, run_copilot
+from aitest_engine.testing import call, say
+from aitest_evidence import EvidenceError, load_suite_report
+from support.model_server import Hang
+from support.runs import assert_whole, scripted, served, shell, until
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "out" / "results.json"
+
+
+async def trial(suite, name, iteration, passes, **settings):
+    async with suite.execution(name, iteration, **settings) as execution:
+        result = await execution.run(scripted(), "Go.")
+        execution.record_property("seen", result.final_response)
+        if not passes:
+            raise AssertionError("It did not work.")
+
+
+@pytest.mark.parametrize(("gate", "passed"), [(None, False), (75, True), (76, False)])
+async def test_executions_are_saved_in_order_and_gated(path, gate, passed):
+    with Suite("lamp", path, min_pass_rate=gate) as suite:
+        await asyncio.gather(*(trial(suite, "case", n, n != 2) for n in range(1, 5)))
+    report = load_suite_report(path)
+    assert [(e.iteration, e.outcome[0]) for e in report.tests] == list(enumerate("pfpp", 1))
+    assert report.tests[1].error == "It did not work."
+    assert report.tests[1].failure.file == __file__
+    assert report.tests[1].properties == [("seen", "Done.")]
+    assert (report.complete, list(path.parent.iterdir())) == (True, [path])
+    assert suite.passed is passed
+    assert ("verdict: passed" in suite.summary()) is passed
+
+
+async def test_no_gate_forgives_a_failure_without_a_run(path):
+    with Suite("lamp", path, min_pass_rate=0) as suite:
+        await trial(suite, "good", None, True)
+        async with suite.execution("broken"):
+            raise KeyError("lamp")
+    assert not suite.passed
+    assert "broken failed without a run: KeyError: 'lamp'" in suite.summary()
+
+
+async def test_a_cancelled_suite_saves_its_run_in_flight(path, serve):
+    server = serve([Hang()])
+
+    async def harness():
+        with Suite("lamp", path) as suite:
+            async with suite.execution("case") as execution:
+                await execution.run(served(server), "Go.")
+
+    running = asyncio.create_task(harness())
+    await until(server.hanging.is_set)
+    running.cancel()
+    await asyncio.wait([running])
+    report = load_suite_report(path)
+    assert (report.complete, report.tests[0].eval_result.stop_reason) == (False, "interrupted")
+
+
+async def test_an_abandoned_run_interrupts_no_other(path, serve):
+    left, other = serve([Hang()]), serve([Hang()])
+    survivor = asyncio.create_task(run_copilot(served(other), "Go."))
+    with Suite("lamp", path) as suite:
+        async with suite.execution("case") as execution:
+            abandoned = asyncio.create_task(execution.run(served(left), "Go."))
+            await until(lambda: left.hanging.is_set() and other.hanging.is_set())
+    other.release()
+    assert (await abandoned).stop_reason == "interrupted"
+    assert_whole(await survivor)
+
+
+async def test_a_replay_that_drifts_fails_within_any_gate(path, tmp_path):
+    async def harness(word, where, **settings):
+        def tell() -> str:
+            return word
+
+        with Suite("lamp", where, min_pass_rate=0, **settings) as suite:
+            async with suite.execution("case") as execution:
+                await execution.run(scripted(call("tell"), tools=[tell]), "Go.")
+        return suite
+
+    await harness("red", path)
+    again, recorded = tmp_path / "again.json", load_suite_report(path)
+    assert (await harness("red", again, replay=recorded)).passed
+    assert load_suite_report(again).tests[0].eval_result.source == "replay"
+    assert "a replay drifted" in (await harness("blue", again, replay=recorded)).summary()
+
+
+async def test_conversations_and_comparisons(path):
+    with Suite("lamp", path) as suite:
+        async with suite.execution("case") as execution:
+            async with execution.open_session(scripted(say("One."))) as chat:
+                await chat.send("First.")
+                await chat.send("Second.")
+            sides = await execution.compare(scripted(shell("touch a")), scripted(), "Go.")
+    assert [side.file_exists("a") for side in sides] == [True, False]
+    roles = [entry.eval_result.comparison_role for entry in load_suite_report(path).tests]
+    assert (roles, suite.passed) == ([None, None, "baseline", "treatment"], True)
+
+
+def test_a_path_that_cannot_be_written_is_refused_at_once(tmp_path):
+    with pytest.raises(EvidenceError, match="it is a folder"), Suite("lamp", tmp_path):
+        pass
