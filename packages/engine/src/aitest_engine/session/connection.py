@@ -181,14 +181,19 @@ class Connection:
     def unfinished_outputs(self) -> list[ev.Event]:
         return self._local_tools.unfinished_outputs()
 
-    async def close(self, patience_s: float, *, gently: bool) -> list[str]:
-        """End the session and all its processes. Returns those that would not end."""
-        self.message.release_hooks()
-        has_processes = (
+    @property
+    def has_processes(self) -> bool:
+        """Whether anything of this session can have started a process."""
+        return (
             self.setup.starts_processes
             or self._local_tools.started_a_process
             or self.hooks.admitted_any(SHELL_TOOLS)
         )
+
+    async def close(self, patience_s: float, *, gently: bool) -> list[str]:
+        """End the session and all its processes. Returns those that would not end."""
+        self.message.release_hooks()
+        has_processes = self.has_processes
         if has_processes and not gently:  # The runtime would wait for a server that hangs.
             await in_thread(end_processes, set(self._markers))
         try:

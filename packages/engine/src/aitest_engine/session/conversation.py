@@ -134,10 +134,12 @@ class Conversation:
                 while True:
                     choice.expect(sent.ticket.recorded)
                     await session.exchange(message)
-                    if sent.pending.is_last or not session.can_go_on:
+                    is_last = sent.pending.is_last
+                    if not session.can_go_on or (is_last and not await session.clean_up_early()):
                         break
                     await self._deliver(session, sent, message)
-                    if isinstance(item := await self._next(), _EndSession):
+                    item = _EndSession(hurried=False) if is_last else await self._next()
+                    if isinstance(item, _EndSession):
                         session.prepare_to_close(hurried=item.hurried)
                         break
                     sent, message = item, self._message_for(item.pending)

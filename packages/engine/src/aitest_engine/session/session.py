@@ -166,6 +166,20 @@ class Session:
             except OSError as error:
                 self._left_behind.append(f"{scratch} could not be removed: {error}")
 
+    async def clean_up_early(self) -> bool:
+        """Whether all that the run left is gone, so that its result need not wait for the close.
+
+        That takes the runtime a tenth of a short run, and is of no concern without processes.
+        """
+        connection = self.connection
+        if connection.message.stopped or connection.has_processes or self._agent.hooks:
+            return False
+        try:
+            await in_thread(remove_tree, connection.setup.scratch)
+        except OSError:
+            return False  # The close tries again, and then the result tells of it.
+        return True
+
     def prepare_to_close(self, *, hurried: bool) -> None:
         self._closing = (HURRIED_S if hurried else UNHURRIED_S), not hurried
 
