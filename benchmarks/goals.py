@@ -74,7 +74,7 @@ def pytest_with_one_eval(bench):
 
 
 def evidence(bench):
-    old, new, scratch = (bench.folder / name for name in ("4.0.json", "4.1.json", "out.json"))
+    old, new, scratch = (bench.folder / name for name in ("4.0.json", "4.2.json", "out.json"))
     with ModelServer([*STEPS[:1] * 4, STEPS[1]]) as server:
         eval_suite(bench, "1.0.3", server, 7, f"--aitest-json={old}")()
     report = json.loads(old.read_text(encoding="utf-8"))
@@ -93,7 +93,7 @@ def evidence(bench):
     size = f"2,100 runs ({old.stat().st_size / 1e6:.0f} MB)"
     bench.goal("Importing the reader", from_old[0], theirs[0], "1.0.3", faster=20)
     bench.goal(f"Loading {size}, schema 4.0", from_old[1], theirs[1], "1.0.3", faster=30)
-    bench.goal("Loading them, schema 4.1", from_new[1], theirs[1], "1.0.3", faster=30)
+    bench.goal("Loading them, schema 4.2", from_new[1], theirs[1], "1.0.3", faster=30)
     bench.goal("Writing them", from_new[2], theirs[2], "1.0.3", faster=10)
 
 

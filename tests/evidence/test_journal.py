@@ -46,7 +46,7 @@ def test_a_torn_line_is_reported_and_costs_no_other_run(journal):
     journal.append(unfinished("b"))
     journal.path.write_bytes(journal.path.read_bytes()[:-40])
     assert (
-        ev.recover_suite_report(journal).errors[0].startswith("Line 2 of results.journal is torn")
+        ev.recover_suite_report(journal).errors[0].startswith("Line 3 of results.journal is torn")
     )
     journal.append(unfinished("c"))
     journal.settle(unfinished("b"))
@@ -100,3 +100,13 @@ def test_carried_entries_must_be_whole():
     text = ev.encode_entries([make_entry()]).replace('"nodeid":null,', "")
     with pytest.raises(ev.EvidenceError, match="nodeid"):
         ev.decode_entries(text)
+
+
+def test_the_header_has_the_version_and_the_environment(tmp_path):
+    environment = full_report().environment
+    journal = ev.Journal(tmp_path / "results.journal", environment)
+    journal.append(unfinished("a"))
+    assert ev.recover_suite_report(journal).environment == environment
+    journal.path.write_bytes(journal.path.read_bytes().replace(b'"4.2"', b'"4.9"', 1))
+    with pytest.raises(ev.EvidenceError, match=r"schema '4\.9'\. Upgrade"):
+        ev.recover_suite_report(journal)

@@ -116,7 +116,7 @@ def test_4_0_keeps_every_value_and_gains_only_nulls(old, tmp_path):
     report = load_suite_report(SAMPLE_4_0)
     before = {path: record[key] for record, key, path in fields(old)}
     after = {path: record[key] for record, key, path in fields(written(report, tmp_path))}
-    assert (before.pop("$.schema_version"), after.pop("$.schema_version")) == ("4.0", "4.1")
+    assert (before.pop("$.schema_version"), after.pop("$.schema_version")) == ("4.0", "4.2")
     assert before.keys() < after.keys()
     for path, value in after.items():
         if not any(other.startswith((f"{path}.", f"{path}[")) for other in after):

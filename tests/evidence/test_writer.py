@@ -4,7 +4,7 @@ import stat
 import subprocess
 import sys
 import tracemalloc
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 import pytest
@@ -27,11 +27,13 @@ TOKENS = st.just({}) | st.fixed_dictionaries(
     dict.fromkeys(["prompt", "completion", "total"], st.none() | st.integers())
 )
 BY_TYPE = {str: TEXT, float: FLOATS, Any: JSON}
-BY_FIELD = {"token_usage": TOKENS, "schema_version": st.just("4.1")}
+BY_FIELD = {"token_usage": TOKENS, "schema_version": st.just("4.2")}
 
 
 def values(kind, runs=2):
     """Any value of a schema type, with runs nested at most `runs` deep."""
+    if get_origin(kind) is Annotated:
+        kind = get_args(kind)[0]
     if kind in BY_TYPE:
         return BY_TYPE[kind]
     if kind is ev.EvalResult and (runs := runs - 1) < 0:

@@ -13,8 +13,6 @@ from aitest_evidence.totals import known_total
 from aitest_evidence.views import rows
 from aitest_evidence.views.rates import PassRate, pass_rates
 
-SCHEMA_VERSION = "4.1"
-
 
 class Environment(Struct, kw_only=True):
     """What produced the evidence."""
@@ -37,7 +35,7 @@ class SuiteReport(Struct, kw_only=True):
     """One evidence file."""
 
     schema_version: str
-    """Always `4.1` once loaded."""
+    """Always `4.2` once loaded."""
     name: str
     """The suite's name."""
     timestamp: str

@@ -13,6 +13,7 @@ import msgspec
 
 from aitest_evidence import report
 from aitest_evidence.records import entry, parts, result
+from aitest_evidence.records.versions import SCHEMA_VERSION
 
 SCHEMA_FILE = Path(__file__).with_name("schema.json")
 
@@ -31,16 +32,16 @@ def build_schema() -> dict[str, Any]:
             # Versions of msgspec differ in where they put null.
             field.get("anyOf", []).sort(key=lambda option: option == {"type": "null"})
             field["description"] = descriptions.get(
-                (record_name, name), "A field of 4.0 that has no meaning in 4.1: null or empty."
+                (record_name, name), "A field of 4.0 that has no meaning here: null or empty."
             )
-    records["SuiteReport"]["properties"]["schema_version"]["const"] = report.SCHEMA_VERSION
+    records["SuiteReport"]["properties"]["schema_version"]["const"] = SCHEMA_VERSION
     records["EvalResult"]["properties"]["token_usage"]["anyOf"] = [
         {"maxProperties": 0},
         {"required": list(result.TOKEN_USAGE_KEYS)},
     ]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": f"aitest evidence {report.SCHEMA_VERSION}",
+        "title": f"aitest evidence {SCHEMA_VERSION}",
         **schema,
     }
 

@@ -13,7 +13,8 @@ from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.codec import with_json_properties
 from aitest_evidence.records.entry import TestReport
 from aitest_evidence.records.result import EvalResult
-from aitest_evidence.report import SCHEMA_VERSION, Environment, SuiteReport
+from aitest_evidence.records.versions import SCHEMA_VERSION
+from aitest_evidence.report import Environment, SuiteReport
 
 
 def build_suite_report(

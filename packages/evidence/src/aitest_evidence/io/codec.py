@@ -14,6 +14,7 @@ from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.sharing import SharedLines
 from aitest_evidence.json_values import to_json_value
 from aitest_evidence.records.entry import TestReport
+from aitest_evidence.records.versions import is_added
 from aitest_evidence.text import printable
 
 # All that msgspec raises for text that is not the JSON asked for.
@@ -21,9 +22,12 @@ DECODE_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 def stored_form(struct: type[msgspec.Struct], **types: Any) -> Any:
-    """A twin of `struct` in which every field is required, with other types where given."""
-    required = [(field.name, types.get(field.name, field.type)) for field in fields(struct)]
-    return msgspec.defstruct(struct.__name__, required)
+    """A twin of `struct` without the defaults that serve constructors, and with other `types`."""
+    stored = [
+        (field.name, types.get(field.name, field.type), *[None] * is_added(field.type))
+        for field in fields(struct)
+    ]
+    return msgspec.defstruct(struct.__name__, stored, kw_only=True)  # type: ignore[arg-type]
 
 
 @cache

@@ -21,8 +21,16 @@ from aitest_evidence.io.codec import (
     with_json_properties,
 )
 from aitest_evidence.records.entry import TestReport
-from aitest_evidence.report import SuiteReport
+from aitest_evidence.records.versions import SCHEMA_VERSION
+from aitest_evidence.report import Environment, SuiteReport
 from aitest_evidence.text import printable
+
+
+class _Header(msgspec.Struct):
+    """A journal's first line. One of schema 4.1 has none."""
+
+    schema_version: str
+    environment: Environment | None = None
 
 
 class _Line(msgspec.Struct):
@@ -39,7 +47,10 @@ class Journal:
     system, so it survives the death of the process.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], environment: Environment | None = None
+    ) -> None:
+        self._header = _Header(SCHEMA_VERSION, environment)
         # Absolute, because tests change directory.
         self.path = Path(path).absolute()
 
@@ -70,7 +81,9 @@ class Journal:
                 msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
             # A writer that was killed may have left half a line, which must not swallow this one.
             file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
-            if file.read(1) not in (b"", b"\n"):
+            if (last := file.read(1)) == b"":
+                line = encode(self._header) + b"\n" + line
+            elif last != b"\n":
                 line = b"\n" + line
             if file.write(line) != len(line):
                 raise OSError(f"Only part of a line reached {self.path}. Is the disk full?")
@@ -81,13 +94,18 @@ def recover_suite_report(journal: str | os.PathLike[str]) -> SuiteReport:
     path = Path(journal)
     decoder = msgspec.json.Decoder(stored_form(_Line, entry=stored_entry()))
     entries: dict[str | int, TestReport] = {}
-    errors = []
+    errors, environment = [], None
     with path.open("rb") as file:
         for number, text in enumerate(file, start=1):
             if text.isspace():
                 continue
+            text = text.removeprefix(b"\xef\xbb\xbf")
             try:
-                line = decoder.decode(text.removeprefix(b"\xef\xbb\xbf"))
+                # Two processes that begin a journal together each write a header.
+                if text.startswith(b'{"schema_version"'):
+                    environment = _environment_in(text, path) or environment
+                    continue
+                line = decoder.decode(text)
             except DECODE_ERRORS as error:
                 if number == 1 and text.strip() == b"{":
                     raise EvidenceError(
@@ -106,5 +124,18 @@ def recover_suite_report(journal: str | os.PathLike[str]) -> SuiteReport:
                 entry.eval_result = entries[line.run_id].eval_result
             entries[line.run_id or number] = entry
     return build_suite_report(
-        entries.values(), path.stem, complete=False, errors=map(printable, errors)
+        entries.values(),
+        path.stem,
+        complete=False,
+        environment=environment,
+        errors=map(printable, errors),
     )
+
+
+def _environment_in(header: bytes, path: Path) -> Environment | None:
+    version = msgspec.json.decode(header, type=dict[str, Any])["schema_version"]
+    if version != SCHEMA_VERSION:
+        raise EvidenceError(
+            printable(f"{path} is a journal of schema {version!r:.40}. Upgrade aitest-evidence.")
+        )
+    return msgspec.json.decode(header, type=_Header).environment

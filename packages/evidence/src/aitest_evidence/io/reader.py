@@ -16,8 +16,10 @@ import msgspec
 from msgspec.structs import asdict
 
 from aitest_evidence.errors import EvidenceError
+from aitest_evidence.io.added_fields import outline_of_a_report
 from aitest_evidence.io.codec import DECODE_ERRORS, load_entry, stored_entry, stored_form
-from aitest_evidence.report import SCHEMA_VERSION, SuiteReport
+from aitest_evidence.records.versions import SCHEMA_VERSION
+from aitest_evidence.report import SuiteReport
 from aitest_evidence.text import printable
 
 MAX_FILE_BYTES = 4 * 1024**3
@@ -30,7 +32,7 @@ class _Header(msgspec.Struct):
 
 
 def load_suite_report(path: str | os.PathLike[str]) -> SuiteReport:
-    """Read an evidence file of schema 4.1 or 4.0, as a 4.1 report.
+    """Read an evidence file of schema 4.0 or later, as a report of today's schema.
 
     Every field of the file's version must be there; fields that it does not have are ignored.
     Raises `EvidenceError` for what the file holds, and `OSError` if it cannot be read.
@@ -88,20 +90,31 @@ def _decode(data: bytes) -> SuiteReport:
 
 
 def _decode_strict_json(data: bytes) -> SuiteReport:
-    version = msgspec.json.decode(data, type=_Header).schema_version
-    if version == SCHEMA_VERSION:
+    version = _checked_version(data)
+    if version in (SCHEMA_VERSION, "4.1"):
         stored = msgspec.json.decode(data, type=_stored_report())
         stored.tests = [load_entry(entry) for entry in stored.tests]
+        stored.schema_version = SCHEMA_VERSION
         return SuiteReport(**asdict(stored))
     if version == "4.0":
         from aitest_evidence.io import schema_4_0
 
         return schema_4_0.decode(data)
     raise EvidenceError(
-        f"its schema_version is {version!r:.40}, and only '{SCHEMA_VERSION}' and '4.0' can be "
+        f"its schema_version is {version!r:.40}, and only 4.0 to {SCHEMA_VERSION} can be "
         "read. For a newer file, upgrade aitest-evidence. Archive an older one and run the tests "
         "again."
     )
+
+
+def _checked_version(data: bytes) -> Any:
+    """The file's version. One of today's is checked in the same pass for the fields it added."""
+    try:
+        return msgspec.json.decode(data, type=outline_of_a_report()).schema_version
+    except msgspec.ValidationError:
+        if (version := msgspec.json.decode(data, type=_Header).schema_version) == SCHEMA_VERSION:
+            raise
+        return version
 
 
 @cache

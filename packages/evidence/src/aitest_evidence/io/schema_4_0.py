@@ -1,6 +1,6 @@
-"""Schema 4.0: the records that differ from 4.1, and how such a file becomes a 4.1 report.
+"""Schema 4.0: the records that differ from today's, and how such a file becomes a report.
 
-The schema is closed, so these never change. Whatever else a 4.1 record has reads as None.
+The schema is closed, so these never change. Whatever else a record has today reads as None.
 """
 
 from __future__ import annotations
@@ -17,13 +17,14 @@ from aitest_evidence.json_values import to_json_value
 from aitest_evidence.records import entry as current_entry
 from aitest_evidence.records import parts
 from aitest_evidence.records import result as current_result
+from aitest_evidence.records.versions import SCHEMA_VERSION
 
 _CURRENT = vars(parts) | vars(current_result) | vars(current_entry) | vars(current_report)
 
 
 class _Record(Struct, gc=False):
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """Give the record a None for each field that its namesake in 4.1 has gained."""
+        """Give the record a None for each field that its namesake has gained since."""
         super().__init_subclass__(**kwargs)
         current = _CURRENT[cls.__name__]
         for name in current.__struct_fields__:
@@ -162,7 +163,7 @@ def as_strict_json(data: bytes) -> bytes:
 def decode(data: bytes) -> current_report.SuiteReport:
     stored = msgspec.json.decode(data, type=SuiteReport)
     report = msgspec.convert(stored, current_report.SuiteReport, from_attributes=True)
-    report.schema_version = current_report.SCHEMA_VERSION
+    report.schema_version = SCHEMA_VERSION
     unpriced = set(report.models_without_pricing)
     for entry in report.tests:
         if entry.eval_result is not None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from aitest_evidence.records.versions import Added
 from aitest_evidence.text import excerpt
 
 # Not SVG, which is markup and can carry a script.
@@ -70,6 +71,8 @@ class ToolCall(Struct, kw_only=True, gc=False):
     """4.1. What the model saw, where that is not `result`; otherwise null."""
     requested_arguments: dict[str, Any] | None
     """4.1. What the model sent, where a hook changed it into `arguments`; otherwise null."""
+    started_at: Added[str] = None
+    """4.2. When it began to run, in ISO 8601 with an offset; null if it never did."""
 
     @property
     def evidence_complete(self) -> bool:
@@ -113,6 +116,8 @@ class Turn(Struct, kw_only=True, gc=False):
     """The text. For a tool it is `[name] ` and what the model saw."""
     tool_calls: list[ToolCall]
     """The calls that an assistant turn asked for, in its order."""
+    started_at: Added[str] = None
+    """4.2. When it began, in ISO 8601 with an offset."""
 
     def __repr__(self) -> str:
         calls = f", calls {[call.name for call in self.tool_calls]}" if self.tool_calls else ""

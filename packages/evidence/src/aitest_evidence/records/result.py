@@ -27,6 +27,7 @@ from aitest_evidence.records.parts import (
     Turn,
     UsageInfo,
 )
+from aitest_evidence.records.versions import Added
 from aitest_evidence.records.workspace import Workspace
 from aitest_evidence.text import did_you_mean, excerpt, printable
 
@@ -73,6 +74,10 @@ class EvalResult(Struct, kw_only=True, dict=True):
 
     run_id: str | None
     """4.1. Unique to this run."""
+    conversation_id: Added[str] = None
+    """4.2. Shared by the messages of one session, and by their subagents."""
+    started_at: Added[str] = None
+    """4.2. When the run began, in ISO 8601 with an offset."""
     source: Source | None
     """4.1. Who answered: a real model, a script, or a recording."""
     success: bool
