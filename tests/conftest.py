@@ -1,4 +1,7 @@
 import os
+import sys
+
+from aitest_evidence import EvalResult
 
 pytest_plugins = ["pytester"]
 
@@ -8,3 +11,14 @@ os.environ.update(
 )
 for name in ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"):
     os.environ.pop(name, None)
+
+
+def _truth_test_outside_the_packages(result, truth_test=EvalResult.__bool__):
+    """Our own `if result` would raise only for a failed run. In tests it raises for any run."""
+    caller = sys._getframe(1).f_globals["__name__"]
+    if caller.startswith(("aitest_", "pytest_skill_engineering")):
+        raise TypeError(f"{caller} tests a result for truth. Write `is not None`.")
+    return truth_test(result)
+
+
+EvalResult.__bool__ = _truth_test_outside_the_packages

@@ -198,3 +198,9 @@ def test_a_boolean_argument_is_no_number(given, expected, matches):
     result.turns = [ev.Turn(role="assistant", content="", tool_calls=[make_call("set")])]
     result.all_tool_calls[0].arguments = {"value": given}
     assert result.tool_was_called_with("set", value=expected) is matches
+
+
+def test_asserting_a_result_fails_unless_it_completed():
+    assert make_result()
+    with pytest.raises(AssertionError, match=r"did not complete \(timeout\).*Too slow"):
+        assert make_result(success=False, stop_reason="timeout", error="Too slow.")

@@ -80,7 +80,8 @@ def make_result(*calls, offered=("bank-balance", "skill"), **fields):
 
 
 def make_entry(name="test_bank", outcome="passed", result=None, **fields):
-    return ev.TestReport(name=name, outcome=outcome, eval_result=result or make_result(), **fields)
+    result = make_result() if result is None else result
+    return ev.TestReport(name=name, outcome=outcome, eval_result=result, **fields)
 
 
 def make_report(*entries, **options):

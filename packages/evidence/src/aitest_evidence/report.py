@@ -84,13 +84,17 @@ class SuiteReport(Struct, kw_only=True):
     @property
     def total_tokens(self) -> int | None:
         """The tokens of all runs; None if any part is unknown."""
-        parts = [entry.eval_result.total_tokens for entry in self.tests if entry.eval_result]
+        parts = [
+            entry.eval_result.total_tokens for entry in self.tests if entry.eval_result is not None
+        ]
         return known_total(parts)
 
     @property
     def total_cost_usd(self) -> float | None:
         """The cost of all runs; None if any part is unknown."""
-        parts = [entry.eval_result.cost_usd for entry in self.tests if entry.eval_result]
+        parts = [
+            entry.eval_result.cost_usd for entry in self.tests if entry.eval_result is not None
+        ]
         return known_total(parts, math.fsum)
 
     def pass_rates(self) -> list[PassRate]:

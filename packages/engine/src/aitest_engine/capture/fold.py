@@ -116,7 +116,9 @@ class _Tree:
     def result(self, agent_id: str | None, facts: Facts) -> EvalResult:
         own, events = self._transcripts[agent_id], self._events[agent_id]
         invocations = [self._invocation(child, facts) for child in self._children[agent_id]]
-        children = [invocation.result for invocation in invocations if invocation.result]
+        children = [
+            invocation.result for invocation in invocations if invocation.result is not None
+        ]
         gaps = own.gaps + [
             f"In the subagent {invocation.name}: {gap}"
             for invocation, child in zip(invocations, children, strict=True)

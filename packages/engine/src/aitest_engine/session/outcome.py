@@ -32,7 +32,7 @@ def _place_redactions(result: EvalResult, paths: list[str]) -> None:
     result.redactions = paths
     for index, invocation in enumerate(result.subagent_invocations):
         prefix = f"subagent_invocations[{index}].result."
-        if invocation.result:
+        if invocation.result is not None:
             own = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
             _place_redactions(invocation.result, own)
 

@@ -45,7 +45,7 @@ class Ledger:
     def add_run(self, ended: RunEnded) -> None:
         """Take a run that has just ended, or the amended result of an earlier one."""
         (entry,) = decode_entries(ended.entry)
-        if entry.eval_result:
+        if entry.eval_result is not None:
             self._sharer.shrink(entry.eval_result)
         new = _Execution(ended.case, ended.position)
         execution = self._executions.setdefault(entry.execution_id, new)
@@ -98,7 +98,7 @@ class Ledger:
         return {
             entry.execution_id
             for _, entry in self.entries()
-            if entry.eval_result and entry.eval_result.stop_reason == "replay_drift"
+            if entry.eval_result is not None and entry.eval_result.stop_reason == "replay_drift"
         }
 
     def case_of(self, execution_id: str | None) -> str | None:

@@ -81,7 +81,7 @@ def describe_verdict(objections: list[str]) -> Line:
 
 
 def _totals(report: SuiteReport) -> Iterator[str]:
-    results = [entry.eval_result for entry in report.tests if entry.eval_result]
+    results = [entry.eval_result for entry in report.tests if entry.eval_result is not None]
     sources = Counter(str(result.source) for result in results)
     kinds = ", ".join(f"{number} {source}" for source, number in sources.items())
     outcomes = f"{report.passed} passed, {report.failed} failed, {report.skipped} skipped"
@@ -112,7 +112,11 @@ def _dollars(amount: float) -> str:
 
 
 def _unfinished_runs(report: SuiteReport) -> Iterator[Line]:
-    runs = [(e, e.eval_result) for e in report.tests if e.eval_result and not e.eval_result.success]
+    runs = [
+        (e, e.eval_result)
+        for e in report.tests
+        if e.eval_result is not None and not e.eval_result.success
+    ]
     reasons = Counter(result.stop_reason for entry, result in runs if entry.outcome == "failed")
     if reasons:
         causes = ", ".join(f"{number} {reason}" for reason, number in reasons.items())

@@ -39,7 +39,12 @@ def build_suite_report(
         for problem in problems:
             warnings.warn(problem, stacklevel=2)
     outcomes = [entry.outcome for entry in entries]
-    runs = (run for entry in entries if entry.eval_result for _, run in entry.eval_result.walk())
+    runs = (
+        run
+        for entry in entries
+        if entry.eval_result is not None
+        for _, run in entry.eval_result.walk()
+    )
     return SuiteReport(
         schema_version=SCHEMA_VERSION,
         name=name,
@@ -81,7 +86,7 @@ def merge_reports(reports: Iterable[SuiteReport], name: str | None = None) -> Su
     final: set[object] = set()
     for shard in shards:
         for entry in shard.tests:
-            key = (entry.eval_result.run_id if entry.eval_result else None) or object()
+            key = (entry.eval_result.run_id if entry.eval_result is not None else None) or object()
             if key not in entries or (shard.complete and key not in final):
                 entries[key] = entry
             if shard.complete:

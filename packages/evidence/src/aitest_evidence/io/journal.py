@@ -59,7 +59,7 @@ class Journal:
 
     def append(self, entry: TestReport) -> None:
         """Record `entry`. It replaces any earlier one with the same `eval_result.run_id`."""
-        self._write(entry.eval_result.run_id if entry.eval_result else None, entry)
+        self._write(entry.eval_result.run_id if entry.eval_result is not None else None, entry)
 
     def settle(self, entry: TestReport) -> None:
         """Record the final form of an entry that was appended, without repeating its result."""

@@ -173,7 +173,7 @@ def decode(data: bytes) -> current_report.SuiteReport:
 
 def _forget_false_cost(result: current_result.EvalResult, unpriced: set[str]) -> bool:
     """4.0 counts a cost that it does not know as 0. Return whether this one was such."""
-    children = [child.result for child in result.subagent_invocations if child.result]
+    children = [child.result for child in result.subagent_invocations if child.result is not None]
     forgotten = [child for child in children if _forget_false_cost(child, unpriced)]
     models = [usage.model for usage in result.usage] or [result.model_used or ""]
     if forgotten or result.total_tokens is None or not unpriced.isdisjoint(models):

@@ -75,20 +75,22 @@ class TestReport(Struct, kw_only=True):
     def __post_init__(self) -> None:
         self.properties = _pairs(self.properties)
         result = self.eval_result
-        configuration = (result.configuration if result else None) or {}
-        role = result.comparison_role if result else None
+        configuration = (result.configuration if result is not None else None) or {}
+        role = result.comparison_role if result is not None else None
         if self.agent_id is _FROM_RESULT:
             name = configuration.get("name") or self.name
             self.agent_id = f"{name} ({role})" if role else name
         if self.eval_name is _FROM_RESULT:
             self.eval_name = self.agent_id
         if self.model is _FROM_RESULT:
-            self.model = configuration.get("model") or (result.model_used if result else None)
+            self.model = configuration.get("model") or (
+                result.model_used if result is not None else None
+            )
         if self.duration_ms is _FROM_RESULT:
-            self.duration_ms = result.duration_ms if result else 0.0
+            self.duration_ms = result.duration_ms if result is not None else 0.0
         if self.execution_id is _FROM_RESULT:
             # A run is an execution of its own, unless it is half of a comparison.
-            self.execution_id = result.run_id if result and not role else None
+            self.execution_id = result.run_id if result is not None and not role else None
 
     def __repr__(self) -> str:
         iteration = "" if self.iteration is None else f" #{self.iteration}"

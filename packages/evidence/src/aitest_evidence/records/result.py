@@ -161,6 +161,17 @@ class EvalResult(Struct, kw_only=True, dict=True):
                 if key not in self.token_usage:
                     raise ValueError(f"Object missing required field `token_usage.{key}`")
 
+    def __bool__(self) -> bool:
+        """`assert result` fails for a run that did not complete, and says why.
+
+        It raises, since with False an `if result` would silently drop such runs from a count.
+        """
+        __tracebackhide__ = True
+        if not self.success:
+            advice = "To test for a result, write `is not None`. To test how it ended, `.success`."
+            raise AssertionError(printable(f"Expected success, but {_ending(self)}\n{advice}"))
+        return True
+
     def __repr__(self) -> str:
         ending = self.stop_reason or ("completed" if self.success else "did not complete")
         gaps = "" if self.evidence_complete else ", evidence incomplete"
@@ -349,9 +360,13 @@ def _offered_tools(result: EvalResult) -> set[str]:
     return offered
 
 
+def _ending(result: EvalResult) -> str:
+    return f"the run did not complete ({result.stop_reason}): {excerpt(result.error, 500)}"
+
+
 def _why_incomplete(result: EvalResult) -> str | None:
     if not result.success:
-        return f"the run did not complete ({result.stop_reason}): {excerpt(result.error, 500)}"
+        return _ending(result)
     for subagent, run in result.walk():
         if not run.evidence_complete or run.capture_errors:
             return f"the evidence of {_who(subagent)} is incomplete: {run.capture_errors}"

@@ -66,11 +66,11 @@ def run_rows(entries: list[TestReport]) -> list[Row]:
                 "eval_name": entry.eval_name,
                 "model": entry.model,
                 "duration_ms": entry.duration_ms,
-                **{name: getattr(run, name) if run else None for name in _RUN_COLUMNS},
-                "run_error": run.error if run else None,
-                "turns": len(run.turns) if run else None,
-                "tool_calls": len(run.all_tool_calls) if run else None,
-                "subagents": len(run.subagent_invocations) if run else None,
+                **{name: getattr(run, name) if run is not None else None for name in _RUN_COLUMNS},
+                "run_error": run.error if run is not None else None,
+                "turns": len(run.turns) if run is not None else None,
+                "tool_calls": len(run.all_tool_calls) if run is not None else None,
+                "subagents": len(run.subagent_invocations) if run is not None else None,
                 **properties,
             }
         )
@@ -106,7 +106,7 @@ def usage_rows(entries: list[TestReport]) -> list[Row]:
 
 def _agents(entries: list[TestReport]) -> Iterator[tuple[Row, EvalResult]]:
     for index, entry in enumerate(entries):
-        for subagent, run in entry.eval_result.walk() if entry.eval_result else ():
+        for subagent, run in entry.eval_result.walk() if entry.eval_result is not None else ():
             yield {"entry": index, "name": entry.name, "subagent": subagent}, run
 
 

@@ -71,20 +71,20 @@ class RecordingPlayer(StandIn):
     def route(self, token: str | None) -> Route:
         model = self._agent.model
         # Where Copilot chose the model, its choice also decided which tools were built in.
-        if model in (None, "auto") and self._expected:
+        if model in (None, "auto") and self._expected is not None:
             model = self._expected.model_used
         return stand_in_route(self._agent, model)
 
     def limits(self, agent: AgentConfig) -> AgentConfig:
         """A replay costs nothing, so its cost limit holds only where it ended the recording."""
-        ended = self._expected and self._expected.stop_reason == "cost_budget_exceeded"
+        ended = self._expected is not None and self._expected.stop_reason == "cost_budget_exceeded"
         return agent if ended or agent.max_cost_usd is None else replace(agent, max_cost_usd=None)
 
     def begin(self, inputs: Inputs, message: MessageInFlight) -> None:
         if objection := self._objection(inputs):
             if not self._live_if_changed:
                 raise drift(f"{objection} {_RECORD_AGAIN}")
-            if self._playing:
+            if self._playing is not None:
                 raise drift(f"{objection} {_TOO_LATE}")
             raise OutOfDate("replay_drift", objection)
         recorded = self._playing = self._expected
@@ -95,7 +95,7 @@ class RecordingPlayer(StandIn):
         self._unstarted = defaultdict(list)  # By the call that starts each.
         for _, parent in recorded.walk():
             for child in parent.subagent_invocations:
-                if child.result:
+                if child.result is not None:
                     label = f"the subagent {child.name!r}"
                     track = Track(child.result, label, _reading_call(parent, child.agent_id))
                     self._unstarted[child.invocation_id].append(track)

@@ -83,7 +83,7 @@ def _executions(reports: Iterable[SuiteReport]) -> dict[tuple[str, int], list[Te
             )
         executions = defaultdict(list)
         for entry in report.tests:
-            if result := entry.eval_result:
+            if (result := entry.eval_result) is not None:
                 # An entry that was given no execution id has its run's, which marks no attempt.
                 attempt = None if entry.execution_id == result.run_id else entry.execution_id
                 executions[(entry.name, entry.iteration or 1), attempt].append(entry)
@@ -96,7 +96,7 @@ def _executions(reports: Iterable[SuiteReport]) -> dict[tuple[str, int], list[Te
 
 
 def _runs(entries: list[TestReport]) -> list[EvalResult]:
-    return [entry.eval_result for entry in entries if entry.eval_result]
+    return [entry.eval_result for entry in entries if entry.eval_result is not None]
 
 
 def _playable(entries: list[TestReport]) -> int:
