@@ -14,7 +14,7 @@ from aitest_engine.loaders.files import (
     read_text,
 )
 from aitest_engine.loaders.front_matter import read_document
-from aitest_engine.loaders.load_errors import LoadError
+from aitest_engine.loaders.load_errors import LoadError, SkillError
 from aitest_engine.loaders.mcp import Servers, load_mcp_config
 from aitest_engine.loaders.plugins import load_plugin
 from aitest_engine.loaders.skills import SKILL_FILE, load_skill, skill_files, skill_from
@@ -120,7 +120,10 @@ def _skill_directories(homes: list[Path]) -> list[str]:
     folders: dict[str, Path] = {}
     for home in homes:
         for file in skill_files(home / "skills"):
-            folders.setdefault(load_skill(file).name, file.parent)
+            try:
+                folders.setdefault(load_skill(file).name, file.parent)
+            except SkillError:  # The run names it, unless it is in `disabled_skills`.
+                folders[str(file)] = file.parent
         if home.name == ".claude":
             for file in sorted((home / "commands").glob("*.md")):
                 name = skill_from(read_document(file, forgiving=True), file.stem).name

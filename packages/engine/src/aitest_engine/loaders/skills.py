@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from aitest_engine.folders import StrPath
-from aitest_engine.loaders.files import absolute, walk
+from aitest_engine.loaders.files import absolute, read_text, walk
 from aitest_engine.loaders.front_matter import Document, read_document, split_list
 from aitest_engine.loaders.load_errors import LoadError, SkillError
 
 SKILL_FILE = "SKILL.md"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.: -]{0,63}")
+_NAME_LINE = re.compile(r"""^name:[ \t]*["']?([^"'#\n]+)""", re.MULTILINE)
 _MAX_DESCRIPTION = 1024
 _FIELD_TYPES = {
     **dict.fromkeys(("name", "description", "argument-hint"), str),
@@ -137,6 +138,17 @@ def load_skill(path: StrPath) -> Skill:
             problem = "there is no front matter. Start with `---`, `name`, `description` and `---`."
             raise LoadError(file, problem, 1)
         return skill_from(document, file.parent.name)
+
+
+def skill_name(file: Path) -> str:
+    """The name of the skill in this SKILL.md, even if the file is broken."""
+    try:
+        return load_skill(file).name
+    except SkillError:
+        with suppress(LoadError):
+            if line := _NAME_LINE.search(read_text(file)):
+                return "-".join(line[1].split())
+        return file.parent.name
 
 
 def _missing_file_remedy(folder: Path) -> str:

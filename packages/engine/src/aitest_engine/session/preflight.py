@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -14,9 +14,8 @@ import anyio
 from aitest_engine.callbacks import in_thread
 from aitest_engine.capture import events as ev
 from aitest_engine.errors import RunStopped
-from aitest_engine.folders import StrPath
-from aitest_engine.loaders.skills import skill_files
 from aitest_engine.session.connection import Connection
+from aitest_engine.session.dropped_skills import dropped_from_folders, dropped_from_plugin, refusal
 from aitest_engine.tools.cli import CLITool
 from aitest_evidence import InstructionFile, McpServerStatus, SkillDiscovery, ToolInfo
 from aitest_evidence.text import did_you_mean
@@ -176,39 +175,24 @@ class Preflight:
             )
             return
         found = self._inventory.skills = await self._sdk.skills()
-        notes = found.errors + found.warnings
-        found.warnings += [line for plugin in setup.plugins for line in plugin.ignored]
         names = {skill.name for skill in found.skills}
-        for name in set(agent.disabled_skills) - names:
-            _fail(_unknown("disabled_skills", name, "skill", names))
+        dropped = await in_thread(dropped_from_folders, agent.skill_directories, found)
+        found.warnings += [skill.problem for skill in dropped]
+        found.warnings += [line for plugin in setup.plugins for line in plugin.ignored]
+        dropped += [skill for plugin in setup.plugins for skill in dropped_from_plugin(plugin)]
+        known = names.union(*(skill.names for skill in dropped))
+        for name in set(agent.disabled_skills) - known:
+            _fail(_unknown("disabled_skills", name, "skill", known))
+        if unexcused := [skill for skill in dropped if not skill.is_among(agent.disabled_skills)]:
+            _fail(refusal(unexcused, names))
         for custom in setup.agents:
             for name in set(custom.get("skills", ())) - names:
                 _fail(_unknown(f"The agent {custom['name']!r}", name, "skill", names))
-        loaded = {Path(skill.path).resolve() for skill in found.skills if skill.path}
-        for file in await in_thread(_expected_skills, agent.skill_directories):
-            if file.resolve() not in loaded:
-                cause = " ".join(note for note in notes if str(file) in note)
-                cause = cause or "Another skill may have the same name."
-                _fail(f"The runtime dropped the skill {file}. {cause}")
         for plugin in setup.plugins:
             for name in {skill.name for skill in plugin.skills} - names:
-                dropped = f"The runtime dropped the plugin's skill {name!r}."
-                _fail(" ".join([dropped, *found.errors]))
+                problem = f"The runtime dropped the plugin's skill {name!r}."
+                _fail(" ".join([problem, *found.errors]))
 
     async def _check_sandbox(self) -> None:
         if self._agent.sandbox and (problem := await self._connection.client.sandbox_problem()):
             _fail(f"sandbox=True cannot be honoured. {problem}")
-
-
-def _expected_skills(folders: Sequence[StrPath]) -> list[Path]:
-    expected = []
-    for folder in folders:
-        found = skill_files(Path(folder)) or _fail(
-            f"skill_directories names {folder}, which has no SKILL.md, nor a folder with one."
-        )
-        expected += found
-        homes = {skill.parent for skill in found}
-        for file in Path(folder).glob("*/[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"):
-            if homes.isdisjoint(file.parents):
-                _fail(f"The runtime would pass over {file}. Rename it to SKILL.md.")
-    return expected

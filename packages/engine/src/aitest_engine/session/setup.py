@@ -19,6 +19,7 @@ from aitest_engine.loaders.variables import resolve_server
 from aitest_engine.models.live import WAYS_TO_A_MODEL
 from aitest_engine.models.protocol import Model
 from aitest_engine.runtime.process import Settings
+from aitest_engine.session.dropped_skills import plugin_faults
 from aitest_engine.tools.base import LocalTool
 
 # Nothing of the user's own Copilot set-up, and nothing of an earlier run, enters a session.
@@ -66,7 +67,7 @@ class Setup:
         except ValueError as error:
             raise RunStopped("startup_error", str(error)) from error
         for plugin in self.plugins:
-            if faults := plugin.refusal or " ".join(plugin.broken):
+            if faults := plugin.refusal or plugin_faults(plugin, agent.disabled_skills):
                 raise RunStopped(
                     "startup_error",
                     f"The runtime would drop part of the plugin {plugin.path}. {faults}",
