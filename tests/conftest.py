@@ -1,6 +1,9 @@
 import os
 import sys
 
+import pytest
+
+import aitest_host
 from aitest_evidence import EvalResult
 
 pytest_plugins = ["pytester"]
@@ -22,3 +25,10 @@ def _truth_test_outside_the_packages(result, truth_test=EvalResult.__bool__):
 
 
 EvalResult.__bool__ = _truth_test_outside_the_packages
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_suite_of_our_own(request):
+    """These tests call the engine to test it, and their runs are no evidence to keep."""
+    watch = request.config.pluginmanager.get_plugin("aitest-watch")
+    aitest_host.in_this_process.remove(watch)

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from aitest_engine import Suite, run_copilot
-from aitest_engine.testing import call, say
+from aitest_engine import CopilotEval, Suite, run_copilot
+from aitest_engine.testing import ScriptedModel, Usage, call, say
 from aitest_evidence import EvidenceError, load_suite_report
 from support.model_server import Hang
 from support.runs import assert_whole, scripted, served, shell, until
@@ -107,3 +107,47 @@ async def test_conversations_and_comparisons(path):
 def test_a_path_that_cannot_be_written_is_refused_at_once(tmp_path):
     with pytest.raises(EvidenceError, match="it is a folder"), Suite("lamp", tmp_path):
         pass
+
+
+async def test_of_two_suites_with_one_path_both_are_kept(path):
+    with Suite("first", path) as first:
+        await trial(first, "case", None, True)
+        with Suite("second", path) as second:
+            await trial(second, "case", None, True)
+    assert sorted(load_suite_report(each).name for each in path.parent.iterdir()) == [
+        "first",
+        "second",
+    ]
+
+
+async def test_a_harness_has_models_a_budget_and_resuming(path):
+    async def harness(**settings):
+        with Suite("lamp", path, resume=path, min_pass_rate=100, **settings) as suite:
+            for model in ("one", "two", "three"):
+                if not suite.is_finished("case", model=model):
+                    async with suite.execution("case", model=model):
+                        agent = CopilotEval(
+                            provider=ScriptedModel([say("Yes.", usage=Usage(9, 1))])
+                        )
+                        assert await run_copilot(agent, "Go.")
+        return suite
+
+    stopped = await harness(max_tokens=20)
+    assert (stopped.passed, load_suite_report(path).total) == (False, 2)
+    assert "case[three]" in stopped.summary()
+    assert (await harness()).passed
+    report = load_suite_report(path)
+    assert ([rate.model for rate in report.pass_rates()], report.total_tokens) == (
+        ["one", "two", "three"],
+        30,
+    )
+
+
+async def test_a_budget_that_cannot_be_measured_fails_the_suite(path):
+    with Suite("lamp", path, max_tokens=1000) as suite:
+        async with suite.execution("case") as execution:
+            await execution.run(
+                CopilotEval(provider=ScriptedModel([say("Yes.", usage=None)])), "Go."
+            )
+    assert not suite.passed
+    assert "a provider reported no usage" in suite.summary()

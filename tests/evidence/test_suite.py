@@ -70,8 +70,8 @@ def test_pass_rates_have_wilson_intervals_and_keep_their_order():
     flaky = [run(f"f{n}", "passed" if n < 8 else "failed", name="z") for n in range(10)]
     steady = [run(f"s{n}", name="a") for n in range(3)]
     first, second, third = make_report(*flaky, *steady, run("x", "failed")).pass_rates()
-    assert first == pytest.approx(("z", 10, 8, 0.8, 0.4902, 0.9433, 0), abs=1e-4)
-    assert second == pytest.approx(("a", 3, 3, 1, 0.4385, 1, 0), abs=1e-4)
+    assert first == pytest.approx(("z", 10, 8, 0.8, 0.4902, 0.9433, 0, "small"), abs=1e-4)
+    assert second == pytest.approx(("a", 3, 3, 1, 0.4385, 1, 0, "small"), abs=1e-4)
     assert (second.high, third.low) == (1, 0)
 
 

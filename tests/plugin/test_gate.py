@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from aitest_evidence import generate_json, load_suite_report
-from aitest_evidence.views.gates import Gates
+from aitest_evidence.views.gates import Gate
 from support.manual import ROOT, Page, run_python
 from support.pytest_project import Project
 
@@ -34,8 +34,8 @@ def test_four_of_five_meet_a_gate_of_80(project, workers):
     assert run.entries("test_own_gate")[0].properties == [("aitest.min_pass_rate", 33.3)]
     assert run.summary[-3:] == [
         "gate for test_gated.py::TestFourOfFive::test_own_gate met:"
-        " 2 of 6 runs passed (33.33%), and 33.3% is required",
-        "gate met: 4 of 5 runs passed (80%), and 80% is required",
+        " 1 of 3 executions passed (33.33%), and 33.3% is required",
+        "gate met: 4 of 5 executions passed (80%), and 80% is required",
         "verdict: passed",
     ]
 
@@ -44,7 +44,7 @@ def test_four_of_five_miss_a_gate_of_81(project, workers):
     run = project.run("-k", "test_flaky", "--aitest-min-pass-rate=81", *workers)
     assert run.status == 1
     assert run.summary[-2:] == [
-        "gate FAILED: 4 of 5 runs passed (80%), and 81% is required",
+        "gate FAILED: 4 of 5 executions passed (80%), and 81% is required",
         "verdict: FAILED (a gate failed; failures that no gate forgives: 1)",
     ]
 
@@ -55,7 +55,7 @@ def test_a_failed_attempt_counts_although_pytest_passes_the_test(project):
     assert run.status == 1
     assert [line for line in run.summary if line.startswith("gate")] == [
         "gate for test_gated.py::TestRerun::test_second_time_lucky FAILED:"
-        " 1 of 2 runs passed (50%), and 60% is required"
+        " 1 of 2 executions passed (50%), and 60% is required"
     ]
 
 
@@ -101,10 +101,8 @@ async def test_eval(copilot_eval): pass
 """
     run = Project(tmp_path, test_it=source).run("--aitest-min-pass-rate=0", *workers)
     assert run.status == 1
-    assert run.summary[-3:-1] == [
-        "gate for test_it.py::test_eval FAILED: it has no passed or failed run to count",
-        "gate FAILED: it has no passed or failed run to count",
-    ]
+    assert run.summary[-2] == "gate FAILED: it has no passed or failed execution to count"
+    assert "gate for" not in run.output  # A case that is skipped does not miss its own gate.
 
 
 def test_the_recipe_for_shards_leaves_marked_cases_to_their_own_gates(project):
@@ -114,7 +112,10 @@ def test_the_recipe_for_shards_leaves_marked_cases_to_their_own_gates(project):
     run = project.run(*arguments)
     assert (run.status, run.summary[-2:]) == (
         0,
-        ["suite's gate not applied: every counted run has a gate of its own", "verdict: passed"],
+        [
+            "suite's gate not applied: every counted execution has a gate of its own",
+            "verdict: passed",
+        ],
     )
     assert run_python(project.folder, "merge.py").returncode == 0
 
@@ -156,7 +157,6 @@ def test_collecting_alone_applies_no_gate(tmp_path):
     ],
 )
 def test_rates_are_compared_exactly(passed, failed, minimum, met):
-    outcomes = [("case", "passed")] * passed + [("case", "failed")] * failed
-    gates = Gates(Decimal(minimum), {}, outcomes)
-    assert gates.are_met is met
-    assert "(100%)" not in gates.all[0].describe()
+    gate = Gate(None, Decimal(minimum), passed, passed + failed)
+    assert gate.is_met is met
+    assert "(100%)" not in gate.describe()

@@ -9,6 +9,7 @@ from functools import partial
 
 import anyio
 
+import aitest_host
 from aitest_engine.agent import CopilotEval, checked_agent
 from aitest_engine.callbacks import notify
 from aitest_engine.config.prompt import Attachment, Prompt, checked_prompt
@@ -98,7 +99,7 @@ async def open_session(
     agent: CopilotEval, *, harness: Harness | None = None
 ) -> AsyncIterator[Chat]:
     """A conversation with `agent`. A failure to start is the first message's result."""
-    conversation = the_engine().start_conversation(checked_agent(agent), harness or Harness())
+    conversation = _start_conversation(checked_agent(agent), harness)
     hurried = True
     try:
         yield Chat(conversation)
@@ -128,10 +129,16 @@ def _checked_case(case: tuple[CopilotEval, str]) -> tuple[CopilotEval, Prompt]:
     raise TypeError("Each case must be a pair, as in run_many([(agent, prompt), ...]).")
 
 
+def _start_conversation(agent: CopilotEval, harness: Harness | None) -> Conversation:
+    for supervisor in aitest_host.supervisors():
+        harness = supervisor.supervise(agent, harness)
+    return the_engine().start_conversation(agent, harness or Harness())
+
+
 async def _run_alone(
     agent: CopilotEval, pending: PendingResult, harness: Harness | None
 ) -> EvalResult:
-    conversation = the_engine().start_conversation(agent, harness or Harness())
+    conversation = _start_conversation(agent, harness)
     try:
         conversation.send(pending)
     finally:

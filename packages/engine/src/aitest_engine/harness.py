@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
+from aitest_engine.guards.allowance import Purse
 from aitest_engine.models.replay.recording import RecordedRun, Replay
 from aitest_engine.pending import PendingResult
 from aitest_evidence import ComparisonRole, EvalResult
@@ -20,6 +21,8 @@ class Ticket:
     on_result: Callable[[EvalResult], object] | None = None
     on_amended: Callable[[EvalResult], object] | None = None
     """Gets a copy of the result that tells of a failure to clean up, if that came afterwards."""
+    purses: tuple[Purse, ...] = ()
+    """Those of the suites that it is sent in."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,3 +59,25 @@ class Harness:
         role, prompt = self.comparison_role, pending.prompt.text
         recorded = self.replay.take(role, prompt) if self.replay else None
         return Ticket(recorded=recorded, on_result=self.on_result)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TicketedHarness(Harness):
+    issue: Callable[[PendingResult], Ticket]
+
+    def ticket_for(self, pending: PendingResult) -> Ticket:
+        return self.issue(pending)
+
+
+def with_tickets(harness: Harness, issue: Callable[[PendingResult], Ticket]) -> Harness:
+    """The same settings, with tickets from `issue`."""
+    settings = {each.name: getattr(harness, each.name) for each in fields(Harness)}
+    return _TicketedHarness(**settings, issue=issue)
+
+
+def paying_from(purse: Purse, harness: Harness) -> Harness:
+    def issue(pending: PendingResult) -> Ticket:
+        ticket = harness.ticket_for(pending)
+        return replace(ticket, purses=tuple(dict.fromkeys((*ticket.purses, purse))))
+
+    return with_tickets(harness, issue)

@@ -1,5 +1,6 @@
 """The evidence of Copilot runs: its schema, loader and writer."""
 
+from aitest_evidence.changes import CaseChange, ReportChanges, compare_reports
 from aitest_evidence.environment import describe_environment
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.building import build_suite_report, merge_reports
@@ -39,6 +40,7 @@ from aitest_evidence.views.grading import export_grading
 from aitest_evidence.views.rates import PassRate
 
 __all__ = [
+    "CaseChange",
     "ComparisonRole",
     "CopilotResult",
     "DiscoveredSkill",
@@ -54,6 +56,7 @@ __all__ = [
     "ModelFailure",
     "PassRate",
     "Permission",
+    "ReportChanges",
     "RequestAudit",
     "SkillDiscovery",
     "SkillInvocation",
@@ -67,6 +70,7 @@ __all__ = [
     "Turn",
     "UsageInfo",
     "build_suite_report",
+    "compare_reports",
     "decode_entries",
     "describe_environment",
     "encode_entries",

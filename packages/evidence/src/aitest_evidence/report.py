@@ -11,6 +11,7 @@ from aitest_evidence.records.entry import TestReport
 from aitest_evidence.text import excerpt
 from aitest_evidence.totals import known_total
 from aitest_evidence.views import rows
+from aitest_evidence.views.executions import executions_of
 from aitest_evidence.views.rates import PassRate, pass_rates
 
 
@@ -77,9 +78,9 @@ class SuiteReport(Struct, kw_only=True):
 
     @property
     def pass_rate(self) -> float | None:
-        """Passed entries as a percentage of passed and failed ones; None if there are none."""
-        counted = self.passed + self.failed
-        return 100 * self.passed / counted if counted else None
+        """Passed executions as a percentage of passed and failed ones; None if there are none."""
+        counted = [execution for execution in executions_of(self.tests) if execution.counts]
+        return 100 * sum(not each.failed for each in counted) / len(counted) if counted else None
 
     @property
     def total_tokens(self) -> int | None:
@@ -98,14 +99,14 @@ class SuiteReport(Struct, kw_only=True):
         return known_total(parts, math.fsum)
 
     def pass_rates(self) -> list[PassRate]:
-        """Each case's passes over its executions, in collection order.
+        """Each case's passes over its executions on one model, in collection order.
 
-        Skips and replays do not count, and a case that has nothing else is left out.
+        Skips, replays and tests that were cut off do not count. A case with no other is left out.
         """
         return pass_rates(self.tests)
 
     def run_rows(self) -> list[dict[str, Any]]:
-        """One flat row for each entry, with its properties under `property.<name>`.
+        """One flat row for each entry, with `parameter.<name>` and `property.<name>` columns.
 
         In all three tables `entry` is the position in `tests`. Sort by it for that order: a row
         with a column's first value moves up into the first 100, where polars looks for types.

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_skill_engineering.link import Collected, FirstEval, Misused, Storage, SuddenExit
-from pytest_skill_engineering.replays import check_replay_options, recorded_report
-from pytest_skill_engineering.settings import path_option
+from pytest_skill_engineering.evidence_options import check_replay_options, report_option
+from pytest_skill_engineering.link import Brief, Collected, FirstRoundOver, Misused, SuddenExit
+from pytest_skill_engineering.settings import has_budget, models, path_option
 from pytest_skill_engineering.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from pytest_skill_engineering.workers import Worker
 
 _DRY_RUNS = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
-_OPTIONS = ("aitest_json", "aitest_min_pass_rate", "aitest_replay")
+_OPTIONS = ("json", "min_pass_rate", "baseline", "resume", "replay")
+NAME_A_FILE = "Name a file that can be written, with --aitest-json=PATH."
 
 
 class Controller:
@@ -35,57 +36,76 @@ class Controller:
         self._cut_short_early: list[str] = []
         self._workers: dict[str, Worker] = {}
         self._failed_calls: dict[tuple[str, object], list[str]] = defaultdict(list)
+        self._first_round: set[str] | None = None
         self._usage_error: str | None = None
         self._has_evals = self._handles_signals = self._ran_to_the_end = False
         self._is_dry_run = any(config.getoption(option, None) for option in _DRY_RUNS)
 
     @property
     def suite(self) -> Suite:
-        from aitest_engine import Suite
-
-        config = self._config
         with self._lock:
             if self._suite is None:
-                self._suite = Suite(
-                    config.rootpath.name,
-                    path_option(config, "aitest_json"),
-                    root=config.rootpath,
-                    min_pass_rate=None if self._is_dry_run else config.option.aitest_min_pass_rate,
-                    replay=recorded_report(config),
-                    live_if_changed=config.option.aitest_live_if_changed,
-                )
+                self._suite = self._new_suite()
                 for reason in self._cut_short_early:
                     self._suite.cut_short(reason)
             return self._suite
 
+    def _new_suite(self) -> Suite:
+        from aitest_engine import Suite
+        from aitest_evidence import EvidenceError
+
+        config, option = self._config, self._config.option
+        try:
+            return Suite(
+                config.rootpath.name,
+                path_option(config, "aitest_json"),
+                root=config.rootpath,
+                min_pass_rate=option.aitest_min_pass_rate,
+                models=models(config),
+                baseline=report_option(config, "baseline"),
+                max_cost_usd=option.aitest_max_cost,
+                max_tokens=option.aitest_max_tokens,
+                resume=path_option(config, "aitest_resume"),
+                replay=report_option(config, "replay"),
+                live_if_changed=option.aitest_live_if_changed,
+            )
+        except (EvidenceError, OSError) as error:
+            raise pytest.UsageError(f"aitest: {error}") from None
+
     def _cut_short(self, reason: str) -> None:
         (self._suite.cut_short if self._suite else self._cut_short_early.append)(reason)
 
-    def _obstacle(self) -> str | None:
-        obstacle = self.suite.destination.obstacle()
-        return obstacle and f"{obstacle} Name a file that can be written, with --aitest-json=PATH."
-
     def receive(self, message: Any) -> object:
         match message:
+            case Collected() if self._first_round is None:  # Each worker sends the same.
+                self._take_collection(message)
             case Collected():
-                self._has_evals |= message.has_evals
-                self._terminal.note_collection(message)
-                for case, rate in () if self._is_dry_run else message.gates.items():
-                    self.suite.expect_gate(case, rate)
+                pass
+            case FirstRoundOver():
+                return not self._first_round
             case Misused():
                 self._usage_error = message.message
-            case FirstEval():
+            case Brief():
                 self._has_evals = True
                 self.suite.note_environment()
-                return Storage(self._obstacle(), str(self.suite.destination.journal))
+                return self.suite.briefing()
             case SuddenExit():
                 self.suite.cut_short(message.reason)
                 if not self._workers:  # It is this process, so there is no later moment.
                     self.suite.save()
                     self._terminal.summarize(self.suite)
             case _:
-                self.suite.receive(message)
+                return self.suite.receive(message)
         return None
+
+    def _take_collection(self, collected: Collected) -> None:
+        # In another way of distributing tests, a worker could wait for what is behind it.
+        in_order = self._config.getoption("dist", None) == "load"
+        self._first_round = set(collected.first_round if in_order else ())
+        self._has_evals |= collected.has_evals
+        gates = collected.gates
+        notices = self.suite.plan(collected.slots, gates) if self._suite or gates else []
+        self._terminal.add_notices(collected.notices + notices)
 
     # Workers
 
@@ -100,6 +120,8 @@ class Controller:
         self._workers.pop(node.gateway.id, None)
         if self._usage_error:  # Before 3.9, xdist drops a worker's usage error.
             raise pytest.UsageError(self._usage_error)
+        if error and self._first_round:  # Its tests go to the back of the queue.
+            self._first_round.clear()
         if error and self._has_evals:
             self._lose_worker(node.gateway.id, "was lost, with any run that it had in flight")
 
@@ -112,8 +134,13 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         check_replay_options(self._config)
-        if self._config.option.aitest_json is not None and (obstacle := self._obstacle()):
-            raise pytest.UsageError(obstacle)
+        option = self._config.option
+        if any(getattr(option, f"aitest_{name}") is not None for name in _OPTIONS):
+            destination = self.suite.destination
+            if destination.was_given and (obstacle := destination.obstacle()):
+                raise pytest.UsageError(f"{obstacle} {NAME_A_FILE}")
+        if has_budget(self._config) and getattr(option, "maxschedchunk", 1) is None:
+            option.maxschedchunk = 1  # Or one worker would hold a long queue of the first round.
 
     def pytest_report_collectionfinish(self) -> list[str]:
         return self._terminal.take_notices()
@@ -132,11 +159,17 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Note the executions behind the failures that pytest counts and a gate could forgive."""
+        if self._suite and (case := getattr(report, "aitest_skipped_case", None)):
+            self._suite.excuse_gate(case)
         test = (report.nodeid, getattr(report, "worker_id", None))
         if str(report.outcome) == "rerun":  # Its failed subtests are no longer counted.
             self._failed_calls.pop(test, None)
         elif report.failed and report.when == "call" and not hasattr(report, "wasxfail"):
             self._failed_calls[test].append(getattr(report, "aitest_execution", ""))
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        if self._first_round:
+            self._first_round.discard(nodeid)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -168,6 +201,8 @@ class Controller:
             suite.cut_short(f"The suite was interrupted: {reason}")
         if isinstance(sys.exception(), KeyboardInterrupt):  # It broke off pytest's own handling.
             session.exitstatus = pytest.ExitCode.INTERRUPTED
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and suite.has_entries:
+            session.exitstatus = pytest.ExitCode.OK  # The attempt that is resumed did them all.
         self._terminal.expect_summary(session)
         # Before the fixtures that an interruption left are cleaned up, which may take longer than
         # a cancelled job is given; and again afterwards, if they made runs.
@@ -180,10 +215,8 @@ class Controller:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _is_concerned(self) -> bool:
-        config = self._config
-        has_options = any(config.getoption(option) is not None for option in _OPTIONS)
-        has_journals = any(config.rootpath.glob("aitest-reports/*.journal"))
-        return bool(self._suite) or self._has_evals or has_options or has_journals
+        has_journals = any(self._config.rootpath.glob("aitest-reports/*.journal"))
+        return not self._is_dry_run and (bool(self._suite) or self._has_evals or has_journals)
 
     def _save(self) -> None:
         from aitest_engine.suite.signals import undisturbed
@@ -199,7 +232,7 @@ class Controller:
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self) -> None:
-        if self._suite:
+        if self._suite and not self._is_dry_run:
             self._terminal.summarize(self._suite)
 
     def pytest_unconfigure(self) -> None:

@@ -9,22 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_skill_engineering.items import PROPERTIES_AT_COLLECTION, TMP_PATH, uses_evals
+from pytest_skill_engineering import settings
+from pytest_skill_engineering.items import uses_evals
 
 if TYPE_CHECKING:
     from pytest_skill_engineering.fixture_types import AbRun, EvalRunner, SessionOpener
     from pytest_skill_engineering.tracker import Tracker
-
-_CURRENT_TEST = pytest.StashKey[pytest.Item]()
 
 
 @pytest.fixture(scope="session")
 def _aitest_tracker(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 ) -> Tracker:
-    from pytest_skill_engineering.tracker import start_tracking
-
-    return start_tracking(pytestconfig.stash[_CURRENT_TEST], tmp_path_factory)
+    tracker: Tracker = pytestconfig.pluginmanager.getplugin("aitest-watch").tracker
+    tracker.prepare()
+    return tracker
 
 
 @pytest.fixture(scope="session")
@@ -43,9 +42,7 @@ def copilot_session(_aitest_tracker: Tracker) -> SessionOpener:
     """`async with copilot_session(agent) as chat` records each `await chat.send(prompt)`."""
     from aitest_engine import open_session
 
-    # A conversation may outlive a test. Each message belongs to the test that sends it.
-    current = _aitest_tracker.execution_for_a_run
-    return lambda agent: open_session(agent, harness=current().harness(agent, sender=current))
+    return open_session
 
 
 @pytest.fixture
@@ -59,18 +56,15 @@ def ab_run(_aitest_tracker: Tracker, tmp_path: Path) -> AbRun:
     return compare
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item: pytest.Item) -> None:
-    item.config.stash[_CURRENT_TEST] = item
-    item.stash.setdefault(PROPERTIES_AT_COLLECTION, len(item.user_properties))
+@pytest.fixture(scope="session")
+def aitest_model(request: pytest.FixtureRequest) -> str | None:
+    """Each model of --aitest-model in turn, for `CopilotEval(model=...)`; None without it."""
+    return getattr(request, "param", None)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_fixture_setup(request: pytest.FixtureRequest) -> Generator[None, object, object]:
-    value = yield
-    if request.fixturename == "tmp_path" and isinstance(value, Path):
-        request.node.stash[TMP_PATH] = value
-    return value
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "aitest_model" in metafunc.fixturenames and (chosen := settings.models(metafunc.config)):
+        metafunc.parametrize("aitest_model", chosen, indirect=True, scope="session")
 
 
 # The innermost wrapper, so that pytest-asyncio finds the marker when it resumes.

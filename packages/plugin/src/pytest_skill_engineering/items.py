@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import pytest
 
 from pytest_skill_engineering import settings
 
+POSITION = pytest.StashKey[int]()
+"""Its place in the file, which a budget or resuming does not change."""
 TMP_PATH = pytest.StashKey[Path]()
 PROPERTIES_AT_COLLECTION = pytest.StashKey[int]()
 
@@ -21,3 +25,13 @@ def gate_of(item: pytest.Item) -> str | None:
     """The percentage of the test's own gate, if it has one."""
     rate = settings.marked(item, "min_pass_rate")
     return None if rate is None else str(rate)
+
+
+@dataclass
+class Moment:
+    """Where this process is in its tests. Only the `Watch` changes it."""
+
+    item: pytest.Item | None = None
+    phase: Literal["setup", "call", "teardown"] = "setup"
+    folders: pytest.TempPathFactory | None = None
+    """None until a test has needed it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
@@ -11,9 +12,12 @@ import pytest
 @dataclass(frozen=True, kw_only=True)
 class Collected:
     has_evals: bool
+    slots: list[tuple[str, int]]
+    """The case and repetition of each test, in the order of the file."""
     gates: dict[str, str]
+    first_round: list[str]
+    """With a budget and workers, the tests that are to end before any case is repeated."""
     notices: list[str]
-    unreplayed: list[str]
 
 
 @dataclass(frozen=True)
@@ -22,15 +26,13 @@ class Misused:
 
 
 @dataclass(frozen=True)
-class FirstEval:
-    """Its answer is a `Storage`."""
+class Brief:
+    """Its answer is the suite's `Briefing`."""
 
 
 @dataclass(frozen=True)
-class Storage:
-    obstacle: str | None
-    """Why no evidence could be saved, if that is so."""
-    journal: str
+class FirstRoundOver:
+    """Its answer is whether that is so."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Link:
     def post(self, message: object) -> None:
         self._deliver(message)
 
-    def ask(self, message: object) -> object:
+    def ask(self, message: object, if_gone: object = None) -> Any:
         """Post it, and wait for its answer."""
         return self._deliver(message)
 

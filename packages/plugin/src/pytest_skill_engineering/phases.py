@@ -31,10 +31,13 @@ class _Step:
 @dataclass
 class Phases:
     item: pytest.Item
-    current: Literal["setup", "call", "teardown"] = "setup"
     cut_short: str | None = None
     """Why the test was not left to finish."""
     _steps: list[_Step] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return any(step.failed for step in self._steps)
 
     def add_report(self, report: pytest.TestReport, error: BaseException | None) -> None:
         crash = getattr(report.longrepr, "reprcrash", None)
@@ -59,7 +62,7 @@ class Phases:
         if self._steps and (step := self._steps[-1]).message:
             step.message = f"{heading}: {step.message}"
 
-    def verdict(self) -> Verdict:
+    def verdict(self, phase: Literal["setup", "call", "teardown"]) -> Verdict:
         steps = list(self._steps)
         failures = [step for step in steps if step.failed]
         messages = [step.message for step in failures if step.message]
@@ -69,12 +72,15 @@ class Phases:
         if failures:
             first = failures[0]
             failure = Failure(phase=first.report.when, file=first.file, line=first.line)
-            return Verdict("failed", "\n\n".join(messages) or first.report.longreprtext, failure)
+            error = "\n\n".join(messages) or first.report.longreprtext
+            return Verdict("failed", error, failure, finished=is_finished)
         if not is_finished:
-            return Verdict("failed", messages[0], Failure(phase=self.current, file=None, line=None))
+            return Verdict(
+                "failed", messages[0], Failure(phase=phase, file=None, line=None), finished=False
+            )
         # Subtests report before their test does, and one that is skipped does not skip the test.
-        last = [step for step in steps if step.report.when != "teardown"][-1]
-        return Verdict(last.report.outcome, last.message)
+        last = [step for step in steps if step.report.when != "teardown"] or steps
+        return Verdict(last[-1].report.outcome, last[-1].message)
 
 
 def _grouped_messages(error: BaseException | None) -> list[str]:

@@ -1,51 +1,100 @@
-"""What the controller must know of the collected tests. With workers it never sees them itself."""
+"""Checks and orders the collected tests. With workers the controller never sees them itself."""
 
 from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Generator
 
 import pytest
 
 from pytest_skill_engineering import settings
-from pytest_skill_engineering.items import gate_of, uses_evals
-from pytest_skill_engineering.link import LINK, Collected, Misused
-from pytest_skill_engineering.repetitions import case_of, describe_repetitions
+from pytest_skill_engineering.items import POSITION, gate_of, uses_evals
+from pytest_skill_engineering.link import LINK, Brief, Collected, FirstRoundOver, Misused
+from pytest_skill_engineering.repetitions import case_of, describe_repetitions, iteration_of
+
+_POLL_S = 0.05
 
 
 class Planner:
-    def pytest_collection_modifyitems(
-        self, config: pytest.Config, items: list[pytest.Item]
-    ) -> None:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._slots: list[tuple[str, int]] = []
+        self._waits_for_first_round = settings.has_budget(config) and hasattr(config, "workerinput")
+
+    # The outermost wrapper resumes last, once every other plugin has chosen and ordered.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        config = self._config
         try:
             for item in items:
                 settings.check_markers(item)
+            yield
+            _check_models(config, items)
         except pytest.UsageError as error:
             config.stash[LINK].post(Misused(str(error)))
             raise
+        for position, item in enumerate(items):
+            item.stash[POSITION] = position
+        if config.option.aitest_resume or config.option.aitest_baseline:
+            self._slots = [_slot(item) for item in items]
+        if config.option.aitest_resume and (briefing := config.stash[LINK].ask(Brief())):
+            finished = [item for item in items if _slot(item) in briefing.finished]
+            items[:] = [item for item in items if _slot(item) not in briefing.finished]
+            config.hook.pytest_deselected(items=finished)
+        if settings.has_budget(config):  # Every case runs once before any runs twice.
+            items.sort(key=lambda item: iteration_of(item) or 1)
 
     # Before xdist tells the controller that the collection is over.
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        config, items = session.config, session.items
-        has_evals = any(map(uses_evals, items))
+        config, items = self._config, session.items
+        has_evals = "aitest_engine" in sys.modules or any(map(uses_evals, items))
         if has_evals and config.pluginmanager.has_plugin("timeout"):
             from pytest_skill_engineering.timeouts import ThreadTimeouts
 
             config.pluginmanager.register(ThreadTimeouts())
-        config.stash[LINK].post(
-            Collected(
-                has_evals=has_evals,
-                gates={case_of(item): gate for item in items if (gate := _planned_gate(item))},
-                notices=describe_repetitions(items),
-                unreplayed=_engine_users(items) if config.getoption("aitest_replay") else [],
-            )
+        in_rounds = items if self._waits_for_first_round else []
+        collected = Collected(
+            has_evals=has_evals,
+            slots=self._slots,
+            gates={case_of(item): gate for item in items if (gate := _planned_gate(item))},
+            first_round=[item.nodeid for item in in_rounds if _slot(item)[1] == 1],
+            notices=describe_repetitions(items),
         )
+        config.stash[LINK].post(collected)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        """Or a fast worker would repeat a case while a slow one still has first runs to do."""
+        link = self._config.stash[LINK]
+        if self._waits_for_first_round and _slot(item)[1] > 1:
+            while not (link.halted or link.ask(FirstRoundOver(), if_gone=True)):
+                time.sleep(_POLL_S)
+            self._waits_for_first_round = False
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.skipped and gate_of(item):
+            report.aitest_skipped_case = case_of(item)  # type: ignore[attr-defined]
+        return report
 
 
-def _engine_users(items: list[pytest.Item]) -> list[str]:
-    """The test modules that import a way to start runs which no replay reaches."""
-    starters = ("run_copilot", "run_many", "open_session")
-    tests = (item for item in items if isinstance(item, pytest.Function))
-    modules = dict.fromkeys(filter(None, (test.getparent(pytest.Module) for test in tests)))
-    return [m.nodeid for m in modules if any(hasattr(m.obj, name) for name in starters)]
+def _slot(item: pytest.Item) -> tuple[str, int]:
+    return case_of(item), iteration_of(item) or 1
+
+
+def _check_models(config: pytest.Config, items: list[pytest.Item]) -> None:
+    takes_one = any("aitest_model" in getattr(item, "fixturenames", ()) for item in items)
+    if config.option.aitest_model and not takes_one and any(map(uses_evals, items)):
+        raise pytest.UsageError(
+            "--aitest-model would change nothing: no selected test uses the fixture aitest_model."
+            " Pass that to the agent, as in CopilotEval(model=aitest_model)."
+        )
 
 
 def _planned_gate(item: pytest.Item) -> str | None:

@@ -15,6 +15,7 @@ from pytest_skill_engineering.link import LINK, Link
 from pytest_skill_engineering.plan import Planner
 from pytest_skill_engineering.repetitions import Repeater
 from pytest_skill_engineering.selection import Selector
+from pytest_skill_engineering.watch import Watch
 
 MARKERS = (
     "aitest(iterations=N, min_pass_rate=P): repeat a test N times; gate it on its own pass rate.",
@@ -41,7 +42,36 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--aitest-min-pass-rate",
         metavar="P",
         type=settings.pass_rate_option,
-        help="Fail if under P percent of the saved runs passed; otherwise forgive failed evals.",
+        help="Fail if under P percent of the executions passed; otherwise forgive failed evals.",
+    )
+    group.addoption(
+        "--aitest-model",
+        metavar="NAME",
+        action="append",
+        type=settings.model_option,
+        help="Run each test that uses the fixture aitest_model on this model. Repeatable.",
+    )
+    group.addoption(
+        "--aitest-baseline",
+        metavar="PATH",
+        help="Fail if a pass rate has dropped, beyond chance, from that of this evidence file.",
+    )
+    group.addoption(
+        "--aitest-max-cost",
+        metavar="USD",
+        type=settings.amount_option,
+        help="Stop spending once the whole command has cost this much.",
+    )
+    group.addoption(
+        "--aitest-max-tokens",
+        metavar="N",
+        type=settings.tokens_option,
+        help="Stop spending once the whole command has used this many tokens.",
+    )
+    group.addoption(
+        "--aitest-resume",
+        metavar="PATH",
+        help="Keep the finished executions of this evidence file or journal, and run the rest.",
     )
     group.addoption(
         "--aitest-replay",
@@ -60,9 +90,10 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", marker)
     register = config.pluginmanager.register
     register(fixtures, "aitest-fixtures")
+    register(Watch(config), "aitest-watch")
     register(Repeater(), "aitest-repeater")
     register(Selector(config), "aitest-selector")
-    register(Planner(), "aitest-planner")
+    register(Planner(config), "aitest-planner")
     if hasattr(config, "workerinput"):
         from pytest_skill_engineering.workers import WorkerLink
 

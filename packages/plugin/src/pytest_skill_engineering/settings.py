@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentTypeError
+from contextlib import suppress
 from decimal import Decimal
 
 import pytest
@@ -26,6 +27,34 @@ def pass_rate_option(value: object) -> Decimal:
         return percentage(value)
     except ValueError as error:
         raise ArgumentTypeError(str(error)) from None
+
+
+def amount_option(value: str) -> float:
+    with suppress(ValueError):
+        if 0 < (amount := float(value.removeprefix("$"))) < 1e18:
+            return amount
+    raise ArgumentTypeError(f"expected dollars above 0, such as 2.50, not {value!r}")
+
+
+def tokens_option(value: str) -> int:
+    with suppress(ValueError):
+        if 0 < (tokens := int(value)) < 1e18:
+            return tokens
+    raise ArgumentTypeError(f"expected a whole number above 0, such as 500000, not {value!r}")
+
+
+def model_option(value: str) -> str:
+    if not value.strip() or "," in value:
+        raise ArgumentTypeError(f"expected one model, not {value!r}. Repeat the option for more")
+    return value.strip()
+
+
+def models(config: pytest.Config) -> list[str]:
+    return list(dict.fromkeys(config.option.aitest_model or ()))
+
+
+def has_budget(config: pytest.Config) -> bool:
+    return bool(config.option.aitest_max_cost or config.option.aitest_max_tokens)
 
 
 _MARKER_SETTINGS = {"iterations": iterations_option, "min_pass_rate": pass_rate_option}

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_skill_engineering.link import Collected
-
 if TYPE_CHECKING:
     from aitest_engine import Suite
 
@@ -18,18 +16,15 @@ Line = tuple[str, bool]
 class Terminal:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._notices: list[str] | None = None
-        self._unreplayed: list[str] = []
+        self._notices: list[str] = []
         self._session: pytest.Session | None = None
         self._summary_is_due = self._said_passed = False
 
-    def note_collection(self, collected: Collected) -> None:
-        self._unreplayed = collected.unreplayed
-        if self._notices is None:  # Each worker sends the same.
-            self._notices = collected.notices
+    def add_notices(self, notices: list[str]) -> None:
+        self._notices += notices
 
     def take_notices(self) -> list[str]:
-        notices, self._notices = self._notices or [], []
+        notices, self._notices = self._notices, []
         return notices
 
     def show_notices(self) -> None:
@@ -41,12 +36,6 @@ class Terminal:
     def summarize(self, suite: Suite) -> None:
         self._summary_is_due = False
         lines = suite.summary_lines()
-        if self._unreplayed:
-            modules = ", ".join(self._unreplayed)
-            lines.append((f"warning: this replay may have cost money, through {modules}", True))
-        if lines and self._config.option.aitest_replay:
-            note = "run_copilot, run_many and open_session still ask the model."
-            lines.append((f"note: only the fixtures' runs are replayed and counted. {note}", False))
         if lines:
             verdict = self._verdict(suite)
             self._said_passed = not verdict[1]

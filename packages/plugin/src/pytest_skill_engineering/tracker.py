@@ -3,85 +3,114 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import threading
 from collections.abc import Generator
 from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import pytest
 
-from aitest_engine import Execution, Harness, interrupt_runs, prepare_runtime
+from aitest_engine import CopilotEval, Execution, Harness, interrupt_runs, prepare_runtime
 from aitest_engine.suite.execution import Case
 from aitest_engine.suite.runner import Runner
 from aitest_engine.suite.signals import undisturbed
 from aitest_evidence.views.trace import titled_traces
-from pytest_skill_engineering.controller import interrupt_on_termination
-from pytest_skill_engineering.drift import DriftFails
+from pytest_skill_engineering.controller import NAME_A_FILE, interrupt_on_termination
+from pytest_skill_engineering.evidence_options import report_option
 from pytest_skill_engineering.hygiene import clean_report
-from pytest_skill_engineering.items import PROPERTIES_AT_COLLECTION, TMP_PATH, gate_of, uses_evals
+from pytest_skill_engineering.items import (
+    POSITION,
+    PROPERTIES_AT_COLLECTION,
+    TMP_PATH,
+    Moment,
+    gate_of,
+    uses_evals,
+)
 from pytest_skill_engineering.junit import junit_properties
-from pytest_skill_engineering.link import LINK, FirstEval, Storage
+from pytest_skill_engineering.link import LINK, Brief
+from pytest_skill_engineering.parameters import parameter_ids
 from pytest_skill_engineering.phases import Phases
 from pytest_skill_engineering.repetitions import case_of, iteration_of, nodeid_of
-from pytest_skill_engineering.replays import recorded_report
-
-_NAME = "aitest-tracker"
 
 
-def start_tracking(first: pytest.Item, folders: pytest.TempPathFactory) -> Tracker:
-    config, link = first.config, first.config.stash[LINK]
-    # A rerun can set up even a session's fixtures again.
-    if isinstance(tracker := config.pluginmanager.get_plugin(_NAME), Tracker):
-        return tracker
-    storage = link.ask(FirstEval())
-    if isinstance(storage, Storage) and storage.obstacle:
-        pytest.fail(f"aitest: no run was started: {storage.obstacle}", pytrace=False)
-    # On a cold machine this fetches the runtime, with a line of progress that must be seen.
-    capture = config.pluginmanager.get_plugin("capturemanager")
-    with capture.global_and_fixture_disabled() if capture else nullcontext():
-        prepare_runtime()
-    settings = Harness(
-        # One folder for all runs: each `mktemp` lists the ones before it.
-        workspace_root=folders.mktemp("aitest"),
-        pricing_root=config.rootpath,
-        folders={"project": config.rootpath, "basetemp": folders.getbasetemp()},
-        live_if_changed=config.option.aitest_live_if_changed,
-    )
-    started = Tracker(first, Runner(link.post, settings, recorded_report(config)))
-    if config.option.aitest_replay:
-        config.pluginmanager.register(DriftFails(lambda: started.execution))
-    config.pluginmanager.register(started, _NAME)
-    interrupt_on_termination(config)
-    return started
+@dataclass
+class _Test:
+    execution: Execution
+    phases: Phases
+    runs_before_subtest: int = 0
 
 
 class Tracker:
-    """Registered while the first eval is being set up, so that other suites pay nothing."""
+    """Made at the first eval, so that other pytest runs pay nothing."""
 
-    def __init__(self, first: pytest.Item, runner: Runner) -> None:
-        self._runner = runner
-        self._positions = {item: position for position, item in enumerate(first.session.items)}
-        self._link = first.config.stash[LINK]
-        self._link.on_halt = self._cut_short
+    def __init__(self, config: pytest.Config, moment: Moment) -> None:
+        self._config, self._moment, self._link = config, moment, config.stash[LINK]
+        briefing = self._link.ask(Brief())
+        if briefing is None:
+            raise KeyboardInterrupt(self._link.halted)
+        if briefing.obstacle:
+            pytest.fail(
+                f"aitest: no run was started: {briefing.obstacle} {NAME_A_FILE}", pytrace=False
+            )
+        settings = Harness(
+            pricing_root=config.rootpath,
+            folders={"project": config.rootpath},
+            live_if_changed=config.option.aitest_live_if_changed,
+        )
+        ask = partial(self._link.ask, if_gone="the controller is gone")
+        recorded = report_option(config, "replay")
+        self._runner = Runner(briefing, settings, recorded, post=self._link.post, ask=ask)
+        self._workspace_root: Path | None = None
         self._lock = threading.RLock()  # A halt comes on another thread.
-        self._begin(first)
+        self._test: _Test | None = None
+        if moment.item:
+            self._begin(moment.item)
+        self._link.on_halt = self._cut_short
+        config.pluginmanager.register(self, "aitest-tracker")
+        interrupt_on_termination(config)
+
+    def prepare(self) -> None:
+        """On a cold machine this fetches the runtime, with a line of progress that must be seen."""
+        capture = self._config.pluginmanager.get_plugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
+            prepare_runtime()
 
     def _begin(self, item: pytest.Item) -> None:
         case = Case(
             name=case_of(item),
             iteration=iteration_of(item),
-            position=self._positions.get(item, len(self._positions)),
+            position=item.stash.get(POSITION, sys.maxsize),
             nodeid=nodeid_of(item),
+            parameters=parameter_ids(item),
             docstring=_docstring(getattr(item, "function", None)),
             class_docstring=_docstring(getattr(item, "cls", None)),
             min_pass_rate=gate_of(item),
             is_saved=item.get_closest_marker("aitest_skip_report") is None,
         )
-        self._phases, self._runs_before_subtest = Phases(item), 0
-        self.execution = self._runner.begin(case, item.user_properties)
-        """That of the test that is running now."""
+        self._test = _Test(self._runner.begin(case, item.user_properties), Phases(item))
+
+    @property
+    def _current(self) -> _Test:
+        assert self._test is not None
+        return self._test
+
+    @property
+    def execution(self) -> Execution:
+        """That of the test that is running, or that ran last."""
+        return self._current.execution
+
+    def supervise(self, agent: CopilotEval, own: Harness | None) -> Harness:
+        __tracebackhide__ = True
+        if own is not None or self._moment.item is None:
+            return self._runner.supervise(agent, own)
+        # A conversation may outlive a test. Each message belongs to the test that sends it.
+        return self.execution_for_a_run().harness(agent, sender=self.execution_for_a_run)
 
     def execution_for_a_run(self) -> Execution:
-        execution, item = self.execution, self._phases.item
+        execution, item = self.execution, self._current.phases.item
         if self._link.halted:
             raise KeyboardInterrupt(self._link.halted)
         settings = execution.settings
@@ -92,19 +121,26 @@ class Tracker:
                 " and record it.",
                 pytrace=False,
             )
+        if folders := self._moment.folders:
+            # One folder for all runs: each `mktemp` lists the ones before it.
+            self._workspace_root = self._workspace_root or folders.mktemp("aitest")
+            execution.work_under(self._workspace_root)
+            execution.name_folder("basetemp", folders.getbasetemp())
         if TMP_PATH in item.stash:
             execution.name_folder("tmp_path", item.stash[TMP_PATH])
-        execution.set_verdict(self._phases.verdict())
+        execution.set_verdict(self._current.phases.verdict(self._moment.phase))
         return execution
 
     def _settle(self) -> None:
         with self._lock:
-            self.execution.set_verdict(self._phases.verdict())
-            self.execution.settle()
+            if test := self._test:
+                test.execution.set_verdict(test.phases.verdict(self._moment.phase))
+                test.execution.settle()
 
     def _cut_short(self, reason: str) -> None:
         with undisturbed():
-            self._phases.cut_short = self._phases.cut_short or reason
+            if test := self._test:
+                test.phases.cut_short = test.phases.cut_short or reason
             interrupt_runs()
             self._settle()
 
@@ -112,18 +148,17 @@ class Tracker:
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         with self._lock:
             self._settle()  # Some rerun plugins start again without logging a finish.
-            if item is self._phases.item and self.execution.has_runs:
+            if self._test and item is self._test.phases.item and self.execution.has_runs:
                 del item.user_properties[item.stash.get(PROPERTIES_AT_COLLECTION, 0) :]
             self._begin(item)
         yield
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_call(self) -> None:
-        self._phases.current = "call"
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_teardown(self) -> None:
-        self._phases.current = "teardown"
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        """After drift a test has shown nothing, even if its own assertions hold."""
+        yield
+        if drift := self.execution.drift():
+            pytest.fail(drift, pytrace=False)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -132,19 +167,35 @@ class Tracker:
         report = yield
         if call.when == "teardown" or (call.excinfo and _is_timeout(call.excinfo)):
             self.execution.abandon_runs()
-        self._phases.add_report(report, call.excinfo.value if call.excinfo else None)
+        self._overrule(report)
+        self._current.phases.add_report(report, call.excinfo.value if call.excinfo else None)
         if report.failed or self.execution.has_runs:
             report.aitest_execution = self.execution.id  # type: ignore[attr-defined]
         return report
+
+    def _overrule(self, report: pytest.TestReport) -> None:
+        test = self._current
+        if test.execution.over_budget and (report.when == "call" or report.failed):
+            place = str(test.phases.item.path), (report.location[1] or 0) + 1
+            report.outcome, report.longrepr = "skipped", (*place, test.execution.over_budget)
+            vars(report).pop("wasxfail", None)
+        # Drift is not the failure that `xfail` expects, nor a reason to skip.
+        elif (
+            (report.when != "setup" or report.skipped)
+            and not (report.failed or test.phases.failed)
+            and (drift := test.execution.drift())
+        ):
+            report.outcome, report.longrepr = "failed", drift
+            vars(report).pop("wasxfail", None)
 
     # A wrapper, so that no reporter sees the report before it is clean.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
         results = shown = self.execution.results
         if isinstance(report, pytest.SubtestReport):
-            self._phases.name_last_subtest(report.head_line)
-            shown = results[self._runs_before_subtest :] or results
-            self._runs_before_subtest = len(results)
+            self._current.phases.name_last_subtest(report.head_line)
+            shown = results[self._current.runs_before_subtest :] or results
+            self._current.runs_before_subtest = len(results)
         elif results and report.when != "setup":
             report.user_properties += junit_properties(results)
         # Without sections, no exception was raised, and there is no assertion to explain.
@@ -152,7 +203,7 @@ class Tracker:
         if add_section and not (report.passed or report.skipped):
             for title, trace in titled_traces(shown):
                 add_section(title, trace)
-        is_eval = self.execution.has_runs or uses_evals(self._phases.item)
+        is_eval = self.execution.has_runs or uses_evals(self._current.phases.item)
         clean_report(report, self._runner.redactor, is_eval=is_eval)
         yield
 

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from pytest_skill_engineering.link import Link, Storage
+from pytest_skill_engineering.link import Link
 
 _KEY = "aitest"
 _PATIENCE_S = 10
@@ -42,22 +42,22 @@ class WorkerLink(Link):
 
                 journal_alone(message, self._journal)
 
-    def ask(self, message: object) -> object:
+    def ask(self, message: object, if_gone: object = None) -> Any:
         with self._asking:
             try:
                 self._channel.send(("ask", pickle.dumps(message)))
             except OSError:
-                raise KeyboardInterrupt(_GONE) from None
-            if isinstance(answer := self._answers.get(), KeyboardInterrupt):
-                raise answer
-        if isinstance(answer, Storage):
-            self._journal = answer.journal
+                return if_gone
+            if (answer := self._answers.get()) is _GONE:
+                self._answers.put(_GONE)
+                return if_gone
+        self._journal = getattr(answer, "journal", self._journal)
         return answer
 
     def _hear(self, message: tuple[str, Any]) -> None:
         kind, body = message
         if kind != "halt":
-            self._answers.put(pickle.loads(body) if kind == "answer" else KeyboardInterrupt(body))
+            self._answers.put(pickle.loads(body) if kind == "answer" else _GONE)
         if kind != "answer":  # Not on execnet's thread, which must stay free to receive.
             threading.Thread(target=self._halt_and_say_so, args=(body,), daemon=True).start()
 

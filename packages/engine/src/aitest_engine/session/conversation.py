@@ -133,7 +133,7 @@ class Conversation:
             async with session.open(message, workspace):
                 while True:
                     choice.expect(sent.ticket.recorded)
-                    await session.exchange(message)
+                    await session.exchange(message, sent.ticket.purses)
                     is_last = sent.pending.is_last
                     if not session.can_go_on or (is_last and not await session.clean_up_early()):
                         break

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +20,7 @@ from aitest_engine.capture.snapshot import Snapshot, Snapshots
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
 from aitest_engine.folders import new_folder, remove_tree
-from aitest_engine.guards.limits import Limits
+from aitest_engine.guards.allowance import Allowance, Purse
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness
 from aitest_engine.models.protocol import Inputs, Model
@@ -208,13 +208,13 @@ class Session:
 
     # One message
 
-    async def exchange(self, message: Message) -> None:
+    async def exchange(self, message: Message, purses: Sequence[Purse]) -> None:
         """Send the message and see it to its end. An error stops it, and is not raised."""
         connection = self.connection
         self._readings.earlier_subagents = dict(connection.subagents)
         connection.route_to(message)
         with message.until_halted(partial(self._why_timed_out, message)):
-            await self._converse(message)
+            await self._converse(message, purses)
         await connection.abort()
         with message.capturing("The whole of a long output"):
             await self._read_long_outputs(message)
@@ -229,12 +229,14 @@ class Session:
         elif not self._has_started:
             self._ended_by = message.stopped
 
-    async def _converse(self, message: Message) -> None:
+    async def _converse(self, message: Message, purses: Sequence[Purse]) -> None:
         connection, readings = self.connection, self._readings
         message.raise_if_stopped()
         connection.raise_if_lost()
         readings.prices = load_prices(self._surroundings.pricing_root)
-        limits = Limits(self._model.limits(self._agent), readings.prices)
+        limits = Allowance(
+            self._model.limits(self._agent), readings.prices, purses, self._model.source
+        )
         await connection.runtime.loaded()
         message.start_clock(self._agent.timeout_s)
         if not self._has_started:

@@ -3,28 +3,75 @@
 from __future__ import annotations
 
 import os
+import re
+import shutil
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+
+import platformdirs
 
 from aitest_engine.folders import StrPath
 
 DEFAULT_FOLDER = "aitest-reports"
-_ANY_JOURNAL = "*." + "[0-9a-f]" * 8 + ".journal"
+JOURNAL_ENDING = "." + "[0-9a-f]" * 8 + ".journal"
+_PAID_RUN = re.compile(rb'"source": ?"live"|"schema_version": ?"4\.0"')
 
 
 class Destination:
     def __init__(self, given: StrPath | None, root: Path) -> None:
-        # No two suites share a journal or a default name, even in the same second.
-        token = os.urandom(4).hex()
         self._default_folder = root / DEFAULT_FOLDER
         self.was_given = given is not None
         if given is None:
-            self.path = self._default_folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{token}.json"
+            self.path = self._default_folder / f"{_fresh_name()}.json"
         else:
             self.path = Path(given).expanduser().absolute()
-        self.journal = self.path.parent / f"{self.path.name}.{token}.journal"
+        self.journal = self.path.parent / f"{self.path.name}.{os.urandom(4).hex()}.journal"
         self._names_a_folder = given is not None and os.fspath(given).endswith(("/", os.sep))
+        self._found_at_the_start = self._stamp()
+        self._own: tuple[int, ...] | None = None
+        self.set_aside: list[Path] = []
+        """Where the files of other suites went that were in the way."""
+
+    def _stamp(self) -> tuple[int, ...] | None:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def adopt_present_file(self) -> None:
+        """This suite has taken over its runs, so it may be replaced."""
+        self._own = self._found_at_the_start
+
+    @contextmanager
+    def replacing(self) -> Iterator[None]:
+        """Around each write. A file that was paid for, or saved while we ran, is kept beside it."""
+        with self._lock():
+            stamp = self._stamp()
+            is_anothers = stamp not in (None, self._own) and self.path.is_file()
+            if is_anothers and (stamp != self._found_at_the_start or self._was_paid_for()):
+                kept = self.path.with_name(f"{self.path.name}.{_fresh_name()}.bak")
+                shutil.copy2(self.path, kept)
+                self.set_aside.append(kept)
+            yield
+            self._own = self._stamp()
+
+    def _was_paid_for(self) -> bool:
+        with self.path.open("rb") as file:
+            return any(map(_PAID_RUN.search, file))
+
+    def _lock(self) -> AbstractContextManager[object]:
+        if not self.was_given:  # No other suite has this name.
+            return nullcontext()
+        from filelock import FileLock
+
+        folder = platformdirs.user_cache_path("aitest", appauthor=False)
+        if not os.access(folder, os.W_OK):  # Then two saves in one instant are all that can clash.
+            return nullcontext()
+        return FileLock(folder / "saving.lock")
 
     def obstacle(self) -> str | None:
         """Why the file could not be written, found out without leaving anything behind."""
@@ -52,5 +99,10 @@ class Destination:
     def other_journals(self) -> list[Path]:
         """The journals of other suites, here or in the default folder."""
         folders = filter(os.path.isdir, {self.path.parent, self._default_folder})
-        found = {path for folder in folders for path in folder.glob(_ANY_JOURNAL)}
+        found = {path for folder in folders for path in folder.glob("*" + JOURNAL_ENDING)}
         return sorted(found - {self.journal})
+
+
+def _fresh_name() -> str:
+    """Unlike that of any other suite, even in the same second."""
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"

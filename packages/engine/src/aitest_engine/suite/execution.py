@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -17,11 +17,12 @@ from aitest_engine.api import Chat, open_session, run_copilot
 from aitest_engine.config.prompt import Attachment
 from aitest_engine.engine import INTERRUPT_PATIENCE_S, runtime_version
 from aitest_engine.folders import new_folder
+from aitest_engine.guards.allowance import OVER_BUDGET, Purse
 from aitest_engine.guards.redaction import Redactor
-from aitest_engine.harness import Harness, Ticket
+from aitest_engine.harness import Harness, Ticket, paying_from, with_tickets
 from aitest_engine.pending import PendingResult
 from aitest_engine.suite.comparison import SideFolders
-from aitest_engine.suite.notices import ExecutionEnded, Notice, RunEnded
+from aitest_engine.suite.notices import ExecutionEnded, Notice, OverBudget, RunEnded
 from aitest_evidence import (
     ComparisonRole,
     EvalResult,
@@ -30,9 +31,8 @@ from aitest_evidence import (
     encode_entries,
     to_json_value,
 )
+from aitest_evidence.records.entry import UNFINISHED
 from aitest_evidence.views.gates import MIN_PASS_RATE_PROPERTY
-
-UNFINISHED = "The test did not finish"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,7 @@ class Case:
     class_docstring: str | None = None
     min_pass_rate: str | None = None
     """The percentage of its own gate."""
+    parameters: Mapping[str, str] = field(default_factory=dict)
     is_saved: bool = True
 
 
@@ -56,6 +57,7 @@ class Verdict:
     outcome: Literal["passed", "failed", "skipped"]
     error: str | None = None
     failure: Failure | None = None
+    finished: bool = True
 
 
 def unfinished(reason: str | None = None) -> str:
@@ -72,14 +74,6 @@ class _Run:
     result: EvalResult | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class _SuiteHarness(Harness):
-    issue_ticket: Callable[[PendingResult, ComparisonRole | None], Ticket]
-
-    def ticket_for(self, pending: PendingResult) -> Ticket:
-        return self.issue_ticket(pending, self.comparison_role)
-
-
 class Execution:
     """Each run that goes through it is saved with its outcome."""
 
@@ -88,14 +82,17 @@ class Execution:
         case: Case,
         settings: Harness,
         redactor: Redactor,
-        post: Callable[[Notice], None],
+        post: Callable[[Notice], object],
+        purse: Purse,
         properties: list[tuple[str, Any]],
     ) -> None:
         """In a replay, `settings` has the recorded runs of this case."""
         self.id = uuid.uuid4().hex
         self.case, self.settings, self.redactor = case, settings, redactor
-        self._post, self._properties = post, properties
-        self._verdict = Verdict("failed", UNFINISHED, Failure(phase="call", file=None, line=None))
+        self._post, self._purse, self._properties = post, purse, properties
+        self._verdict = Verdict(
+            "failed", UNFINISHED, Failure(phase="call", file=None, line=None), finished=False
+        )
         self._folders = dict(settings.folders)
         # Results arrive on the engine's thread, and a halt on yet another.
         self._lock = threading.RLock()
@@ -103,6 +100,8 @@ class Execution:
         self._sides = SideFolders()
         self._halted: str | None = None
         self._is_settled = False
+        self.over_budget: str | None = None
+        """Why the suite's budget kept one of its runs from starting or finishing, if it did."""
 
     # For the test
 
@@ -156,11 +155,17 @@ class Execution:
 
     @property
     def verdict(self) -> Verdict:
+        if self.over_budget:  # Whatever the test made of that run, it says nothing of the model.
+            return Verdict("skipped", unfinished(self.over_budget), finished=False)
         return self._verdict
 
     def set_verdict(self, verdict: Verdict) -> None:
         """How the test stands. It is final at `settle`."""
         self._verdict = verdict
+
+    def work_under(self, folder: Path) -> None:
+        """Make fresh working directories there."""
+        self.settings = replace(self.settings, workspace_root=folder)
 
     def harness(
         self,
@@ -172,14 +177,21 @@ class Execution:
         __tracebackhide__ = True
         self.redactor.learn(checked_agent(agent))
         settings = replace(self.settings, comparison_role=role, folders=dict(self._folders))
-        return _SuiteHarness(
-            **vars(settings),
-            issue_ticket=lambda *message: (sender() if sender else self)._start_run(*message),
-        )
 
-    def drift(self, after: int = 0) -> str | None:
-        """The first drift, in the runs past the first `after`. It leaves a test with no meaning."""
-        drifted = (each for each in self.results[after:] if each.stop_reason == "replay_drift")
+        def issue(pending: PendingResult) -> Ticket:
+            return (sender() if sender else self)._start_run(pending, role)
+
+        return paying_from(self._purse, with_tickets(settings, issue))
+
+    def current_execution(self) -> Execution:
+        return self
+
+    def supervise(self, agent: CopilotEval, own: Harness | None) -> Harness:
+        return self.harness(agent) if own is None else paying_from(self._purse, own)
+
+    def drift(self) -> str | None:
+        """The first drift among its runs, which fails the test whatever it asserts."""
+        drifted = (each for each in self.results if each.stop_reason == "replay_drift")
         return next((f"replay_drift: {result.error}" for result in drifted), None)
 
     def abandon_runs(self) -> None:
@@ -197,11 +209,14 @@ class Execution:
     def settle(self) -> None:
         """Give the entries the verdict as it stands, once."""
         with self._lock:
-            if self._is_settled or not (self.results and self.case.is_saved):
+            if self._is_settled or not (self.results or self.over_budget):
                 return
-            fields, problems = self._entry_fields()
-            verdict = encode_entries([TestReport(**fields, eval_result=None)])
-            self._post(ExecutionEnded(verdict=verdict, problems=problems))
+            if self.over_budget:
+                self._post(OverBudget(self.redactor.text(self.case.name)))
+            if self.results and self.case.is_saved:
+                fields, problems = self._entry_fields()
+                verdict = encode_entries([TestReport(**fields, eval_result=None)])
+                self._post(ExecutionEnded(verdict=verdict, problems=problems))
             self._is_settled = True
 
     def _start_run(self, pending: PendingResult, role: ComparisonRole | None) -> Ticket:
@@ -219,13 +234,16 @@ class Execution:
 
     def _end_run(self, run: _Run, result: EvalResult) -> None:
         with self._lock:
-            run.result = result
-            if self.case.is_saved:
+            is_over_budget = (result.error or "").startswith(OVER_BUDGET)
+            if is_over_budget:
+                self.over_budget = result.error
+            if result.turns or not is_over_budget:  # One that was not let start is no run.
+                run.result = result
+            if run.result is not None and self.case.is_saved:
                 self._post(
                     RunEnded(
                         entry=encode_entries([TestReport(**run.draft, eval_result=result)]),
                         case=self.case.name,
-                        min_pass_rate=self.case.min_pass_rate,
                         position=self.case.position,
                         order=run.order,
                         runtime=runtime_version(),
@@ -235,12 +253,13 @@ class Execution:
 
     def _entry_fields(self) -> tuple[dict[str, Any], list[str]]:
         """What this test's entries share, with secrets redacted, and what is wrong with it."""
-        case, verdict = self.case, self._verdict
+        case, verdict = self.case, self.verdict
         properties, problems = self._json_properties()
         texts = {
             "error": verdict.error,
             "name": case.name,
             "nodeid": case.nodeid,
+            "parameters": dict(case.parameters),
             "properties": properties,
             "docstring": case.docstring,
             "class_docstring": case.class_docstring,
@@ -251,6 +270,7 @@ class Execution:
             "iteration": case.iteration,
             "execution_id": self.id,
             "outcome": verdict.outcome,
+            "finished": verdict.finished,
             "failure": verdict.failure,
             "redactions": redactions,
         }

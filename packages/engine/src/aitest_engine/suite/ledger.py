@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.notices import RunEnded
+from aitest_engine.suite.resuming import Slot, slot_of
 from aitest_evidence import (
     Environment,
     EvidenceError,
@@ -25,16 +26,15 @@ from aitest_evidence.io.sharing import Sharer
 
 @dataclass
 class _Execution:
-    case: str
     position: int
     entries: dict[int, TestReport] = field(default_factory=dict)
     """By the order in which their runs started."""
 
 
 class Ledger:
-    def __init__(self, destination: Destination) -> None:
-        self._destination = destination
-        self._journal = Journal(destination.journal)
+    def __init__(self, destination: Destination, name: str) -> None:
+        self._destination, self._name = destination, name
+        self.environment: Environment | None = None
         self._journal_is_whole = True
         self._executions: dict[str | None, _Execution] = {}
         self._sharer = Sharer()
@@ -47,73 +47,68 @@ class Ledger:
         (entry,) = decode_entries(ended.entry)
         if entry.eval_result is not None:
             self._sharer.shrink(entry.eval_result)
-        new = _Execution(ended.case, ended.position)
+        if self.environment and ended.runtime:
+            self.environment.runtime = ended.runtime
+        new = _Execution(ended.position)
         execution = self._executions.setdefault(entry.execution_id, new)
         kept = execution.entries.setdefault(ended.order, entry)
         kept.eval_result = entry.eval_result
         self._write_down(kept, whole=True)
 
-    def include(self, entries: Iterable[TestReport], position: int) -> None:
-        """Take finished entries, which are safe in a file of their own."""
+    def include(self, entries: Iterable[TestReport]) -> None:
+        """Take entries that are safe in a file of their own. They come first, unless placed."""
         self.report = None
         for entry in entries:
-            kept = self._executions.setdefault(
-                entry.execution_id, _Execution(entry.name, position)
-            ).entries
+            kept = self._executions.setdefault(entry.execution_id, _Execution(-1)).entries
             kept[len(kept)] = entry
+
+    def place_included(self, slots: Sequence[Slot]) -> None:
+        """Give them the places that they would have had in this suite."""
+        positions = {slot: position for position, slot in enumerate(slots)}
+        for execution in self._executions.values():
+            if execution.position < 0:
+                first = execution.entries[0]
+                execution.position = positions.get(slot_of(first.name, first.iteration), -1)
 
     def settle(self, encoded: str) -> None:
         """Give the entries of one execution their test's outcome."""
         (verdict,) = decode_entries(encoded)
         for entry in self._executions[verdict.execution_id].entries.values():
-            for name in ("outcome", "error", "failure", "properties", "redactions"):
+            for name in ("outcome", "finished", "error", "failure", "properties", "redactions"):
                 setattr(entry, name, getattr(verdict, name))
             self._write_down(entry, whole=False)
 
     def _write_down(self, entry: TestReport, *, whole: bool) -> None:
         self.report = None
+        journal = Journal(self._destination.journal, self.environment)
         try:
-            if self._journal_is_whole and not self._journal.path.exists():
+            if self._journal_is_whole and not journal.path.exists():
                 # It is new, or a test has cleaned its folder.
-                for _, each in self.entries():
-                    self._journal.append(each)
+                for each in self:
+                    journal.append(each)
             elif whole:
-                self._journal.append(entry)
+                journal.append(entry)
             else:
-                self._journal.settle(entry)
+                journal.settle(entry)
         except OSError:
             self._journal_is_whole = False
 
     def __bool__(self) -> bool:
         return bool(self._executions)
 
-    def entries(self) -> Iterator[tuple[str, TestReport]]:
-        """Each entry with its case, in collection order, and a test's attempts in their own."""
+    def __iter__(self) -> Iterator[TestReport]:
+        """In collection order, and a test's attempts in their own."""
         for execution in sorted(self._executions.values(), key=lambda each: each.position):
             for _, entry in sorted(execution.entries.items()):
-                yield execution.case, entry
+                yield entry
 
-    def drifted(self) -> set[str | None]:
-        """The ids of the executions in which a replay drifted."""
-        return {
-            entry.execution_id
-            for _, entry in self.entries()
-            if entry.eval_result is not None and entry.eval_result.stop_reason == "replay_drift"
-        }
-
-    def case_of(self, execution_id: str | None) -> str | None:
-        execution = self._executions.get(execution_id)
-        return execution.case if execution else None
-
-    def publish(
-        self, name: str, environment: Environment | None, *, complete: bool, errors: list[str]
-    ) -> None:
-        entries = (entry for _, entry in self.entries())
+    def publish(self, *, complete: bool, errors: list[str]) -> None:
         self.report = report = build_suite_report(
-            entries, name, complete=complete, errors=errors, environment=environment
+            self, self._name, complete=complete, errors=errors, environment=self.environment
         )
         try:
-            generate_json(report, self._destination.path)
+            with self._destination.replacing():
+                generate_json(report, self._destination.path)
         except (OSError, EvidenceError) as error:
             self.save_error = (
                 f"could not save the evidence to {self._destination.path}: {error}\n"
@@ -122,10 +117,10 @@ class Ledger:
         else:
             self.save_error = None
             with suppress(OSError):
-                self._journal.path.unlink()
+                self._destination.journal.unlink()
 
     def _keep_elsewhere(self, report: SuiteReport) -> str:
-        journal = self._journal.path
+        journal = self._destination.journal
         if self._journal_is_whole and journal.is_file():
             return f"Every run is in {journal}: read it with recover_suite_report."
         try:

@@ -1,8 +1,24 @@
-"""What a runner tells its suite. They can be pickled, for a runner in another process."""
+"""What passes between a suite and its runners. It can be pickled, for another process."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+
+from aitest_engine.guards.allowance import Spent
+from aitest_engine.suite.resuming import Slot
+
+
+@dataclass(frozen=True, kw_only=True)
+class Briefing:
+    """What a runner must know of its suite."""
+
+    obstacle: str | None
+    """Why no evidence could be saved, if that is so."""
+    journal: str
+    has_budget: bool
+    budget_counts_cost: bool
+    finished: frozenset[Slot]
+    """What an earlier attempt has done."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +28,6 @@ class RunEnded:
     entry: str
     """Encoded, and without its test's outcome."""
     case: str
-    min_pass_rate: str | None
     position: int
     """The test's place in the file."""
     order: int
@@ -27,4 +42,11 @@ class ExecutionEnded:
     problems: list[str]
 
 
-Notice = RunEnded | ExecutionEnded
+@dataclass(frozen=True)
+class OverBudget:
+    """The budget kept an execution of this case from starting, or from finishing."""
+
+    case: str
+
+
+Notice = RunEnded | ExecutionEnded | OverBudget | Spent

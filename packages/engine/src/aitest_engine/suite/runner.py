@@ -7,29 +7,50 @@ from dataclasses import replace
 from typing import Any
 
 from aitest_engine.agent import CopilotEval
+from aitest_engine.guards.allowance import Purse, Spent
 from aitest_engine.guards.redaction import Redactor
-from aitest_engine.harness import Harness
+from aitest_engine.harness import Harness, paying_from
 from aitest_engine.models.replay.recording import Recording
 from aitest_engine.suite.execution import Case, Execution
-from aitest_engine.suite.notices import Notice
+from aitest_engine.suite.notices import Briefing, Notice
 from aitest_evidence import SuiteReport
 
 
 class Runner:
-    """Holds the recording and the known secrets. `post` reaches the suite, from any thread."""
+    """Holds the recording and the known secrets."""
 
     def __init__(
-        self, post: Callable[[Notice], None], settings: Harness, recorded: SuiteReport | None
+        self,
+        briefing: Briefing,
+        settings: Harness,
+        recorded: SuiteReport | None,
+        *,
+        post: Callable[[Notice], object],
+        ask: Callable[[Spent], Any],
     ) -> None:
-        self._post, self._settings = post, settings
+        """`post` and `ask` reach `Suite.receive` from any thread. `ask` waits for its answer."""
+        self._post, self.settings = post, settings
         self._recording = Recording(recorded) if recorded else None
+        self._purse = Purse(
+            spend=ask if briefing.has_budget else None,
+            counts_cost=briefing.budget_counts_cost,
+            is_for_a_replay=recorded is not None and not settings.live_if_changed,
+        )
         self.redactor = Redactor()
         self.redactor.learn(CopilotEval())  # The environment's, for a test that fails early.
 
     def begin(self, case: Case, properties: list[tuple[str, Any]]) -> Execution:
         """`properties` is the list to which the test adds its own."""
-        settings = self._settings
+        settings = self.settings
         if self._recording:
             saved_name = self.redactor.text(case.name)
-            settings = replace(settings, replay=self._recording.replay(saved_name, case.iteration))
-        return Execution(case, settings, self.redactor, self._post, properties)
+            replay = self._recording.replay(saved_name, case.iteration)
+            settings = replace(settings, replay=replay)
+        return Execution(case, settings, self.redactor, self._post, self._purse, properties)
+
+    def current_execution(self) -> None:
+        return None
+
+    def supervise(self, agent: CopilotEval, own: Harness | None) -> Harness:
+        """A run that no execution saves still cannot spend in a replay, or past the budget."""
+        return paying_from(self._purse, own or Harness())

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.ledger import Ledger
-from aitest_evidence import SuiteReport, printable
+from aitest_engine.suite.resuming import Earlier, Slot
+from aitest_evidence import EvalResult, SuiteReport, printable
+from aitest_evidence.changes import ReportChanges, could_show_a_drop
 from aitest_evidence.totals import known_part
+from aitest_evidence.views.executions import SavedExecution, by_case, executions_of
 from aitest_evidence.views.gates import Gates
+from aitest_evidence.views.rates import interval, side_rates
 
 Line = tuple[str, bool]
 """Some text, and whether it is bad news."""
 
+_MOST_NAMED = 10
 _SOURCE_NOTES = {
     "scripted": "scripted runs test the wiring, not a model",
     "replay": "a replay is no new sample of a model",
@@ -31,7 +36,7 @@ def describe_journals(journals: list[Path]) -> Iterator[Line]:
 
 
 def describe_evidence(
-    ledger: Ledger, destination: Destination, faults: list[str]
+    ledger: Ledger, destination: Destination, models: Sequence[str], faults: list[str]
 ) -> Iterator[Line]:
     if (report := ledger.report) is None:
         yield from (_bad(f"error: {fault}") for fault in faults)
@@ -41,8 +46,11 @@ def describe_evidence(
         return
     yield from map(_plain, _totals(report))
     yield from _unfinished_runs(report)
-    yield from map(_plain, _pass_rates(report))
+    yield from map(_plain, [*_pass_rates(report), *_sides(report), *_models(report, models)])
+    yield from _never_passed(report)
     yield from (_bad(f"error: {error}") for error in report.errors or ())
+    for kept in destination.set_aside:
+        yield _plain(f"the file of another suite was in the way, and is kept as {kept}")
     if ledger.save_error:
         yield _bad(f"error: {ledger.save_error}")
     else:
@@ -50,7 +58,7 @@ def describe_evidence(
 
 
 def describe_left_out(recorded: SuiteReport, ledger: Ledger) -> Iterator[Line]:
-    saved = {(entry.name, entry.iteration or 1) for _, entry in ledger.entries()}
+    saved = {(entry.name, entry.iteration or 1) for entry in ledger}
     entries = recorded.tests
     if missing := list({e.name: 0 for e in entries if (e.name, e.iteration or 1) not in saved}):
         yield _bad(
@@ -60,9 +68,70 @@ def describe_left_out(recorded: SuiteReport, ledger: Ledger) -> Iterator[Line]:
         )
 
 
-def describe_gates(gates: Gates | None, forgiven: int) -> Iterator[Line]:
-    if gates is None:
+def announce_resuming(earlier: Earlier | None) -> Iterator[str]:
+    if earlier and earlier.source:
+        kept = _count(len(earlier.finished), "finished execution")
+        yield printable(f"aitest: resuming {earlier.source}, with {kept}")
+    elif earlier:
+        yield "aitest: there is nothing to resume yet, so this is the first attempt"
+
+
+def announce_baseline(baseline: SuiteReport | None, slots: Sequence[Slot]) -> Iterator[str]:
+    if baseline is not None:
+        one_case, all_cases = could_show_a_drop(baseline, Counter(case for case, _ in slots))
+        if not one_case:
+            what = "a drop in any one case" if all_cases else "any drop"
+            yield (
+                f"aitest: the repetitions are too few for the baseline to show {what}. A case needs"
+                " at least 3 executions in each file, and 5 is better."
+            )
+
+
+def describe_over_budget(cases: list[str]) -> Iterator[Line]:
+    if cases:
+        yield _bad(f"not run or cut off, for the budget: {_count(len(cases), 'execution')}")
+    for case, number in Counter(cases).items():
+        yield _plain(f"  {number:>7}  {case}")
+
+
+def describe_changes(changes: ReportChanges | None) -> Iterator[Line]:
+    if changes is None:
         return
+    counts = f"{changes.old} then and {changes.new} now, in {_count(len(changes.cases), 'case')}"
+    if not changes.cases:
+        yield _bad("baseline: nothing could be compared")
+    elif changes.suite_regressed:
+        yield _bad(f"REGRESSION of the suite: {counts} (p = {changes.p_value:.2g})")
+    else:
+        yield _plain(
+            f"baseline: {counts}" + ", and no drop beyond chance" * (not changes.regressed)
+        )
+    for case in changes.cases:
+        dropped = case.new.passes * case.old.executions < case.old.passes * case.new.executions
+        if case.regressed or (changes.suite_regressed and dropped):
+            label = "REGRESSION" if case.regressed else "dropped"
+            inputs = ", ".join(case.changed_inputs) or "none"
+            yield _bad(
+                f"{label}: {case.name}: {case.old} then and {case.new} now"
+                f" (p = {case.p_value:.2g}); changed inputs: {inputs}"
+            )
+    lists = {
+        "new": changes.new_cases,
+        "gone": changes.gone_cases,
+        "not compared": changes.uncompared_cases,
+    }
+    for label, names in lists.items():
+        if names:
+            more = f", and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+            yield _plain(f"baseline, {label}: {', '.join(names[:_MOST_NAMED])}{more}")
+    if changes.replays_left_out or changes.outages_left_out:
+        replays, outages = changes.replays_left_out, changes.outages_left_out
+        yield _plain(
+            f"baseline, left out: {_count(replays, 'replay')} and {_count(outages, 'outage')}"
+        )
+
+
+def describe_gates(gates: Gates, forgiven: int) -> Iterator[Line]:
     if forgiven:
         yield _plain(f"forgiven by the gate: {_count(forgiven, 'failure')}, shown and saved")
     for rate in sorted({gate.minimum for gate in gates.all if 0 < gate.minimum <= 1}):
@@ -71,7 +140,7 @@ def describe_gates(gates: Gates | None, forgiven: int) -> Iterator[Line]:
     for gate in gates.all:
         yield printable(gate.describe()), not gate.is_met
     if gates.suite_is_idle:
-        yield _plain("suite's gate not applied: every counted run has a gate of its own")
+        yield _plain("suite's gate not applied: every counted execution has a gate of its own")
 
 
 def describe_verdict(objections: list[str]) -> Line:
@@ -88,15 +157,21 @@ def _totals(report: SuiteReport) -> Iterator[str]:
     yield f"{_count(report.total, 'run')} ({kinds}): {outcomes}"
     yield from (f"note: {_SOURCE_NOTES[source]}" for source in sources if source in _SOURCE_NOTES)
 
-    tokens, unknown = known_part([result.total_tokens for result in results])
-    yield "tokens: " + _sum(f"{tokens:,}", unknown, len(results))
-    dollars, unknown = known_part([result.cost_usd for result in results], math.fsum)
-    cost = _sum(_dollars(dollars), unknown, len(results))
+    tokens, cost = _use(results)
+    yield f"tokens: {tokens}"
     if all(result.source == "scripted" and result.total_tokens == 0 for result in results):
         cost = "none, since no model was asked"
     elif report.models_without_pricing:
         cost += f"; no price in pricing.toml for {', '.join(report.models_without_pricing)}"
     yield f"cost: {cost}"
+
+
+def _use(results: list[EvalResult]) -> tuple[str, str]:
+    """Their tokens and their cost."""
+    tokens, without_tokens = known_part([result.total_tokens for result in results])
+    cost, without_cost = known_part([result.cost_usd for result in results], math.fsum)
+    runs = len(results)
+    return _sum(f"{tokens:,}", without_tokens, runs), _sum(_dollars(cost), without_cost, runs)
 
 
 def _sum(known: str, unknown: int, runs: int) -> str:
@@ -134,14 +209,56 @@ def _unfinished_runs(report: SuiteReport) -> Iterator[Line]:
 
 def _pass_rates(report: SuiteReport) -> Iterator[str]:
     repeated = {entry.name for entry in report.tests if entry.iteration is not None}
-    rates = [rate for rate in report.pass_rates() if rate.name in repeated or rate.executions > 1]
+    all_rates = report.pass_rates()
+    rates = [rate for rate in all_rates if rate.name in repeated or rate.executions > 1]
     if rates:
         yield "passes of each repeated case, with the 95% interval of its pass rate:"
+    names = Counter(rate.name for rate in all_rates)
     for rate in rates:
-        # Rounded outwards, so that no interval reads as surer than it is.
-        interval = f"{math.floor(100 * rate.low)}% to {math.ceil(100 * rate.high)}%"
+        model = f" on {rate.model}" * (names[rate.name] > 1)
         outage = f"  ({rate.incomplete} failed with an incomplete run)" if rate.incomplete else ""
-        yield f"  {f'{rate.passes}/{rate.executions}':>7}  {interval:>12}  {rate.name}{outage}"
+        yield f"{_rate(rate.passes, rate.executions)}  {rate.name}{model}{outage}"
+
+
+def _rate(passes: int, executions: int) -> str:
+    low, high = interval(passes, executions)
+    # Rounded outwards, so that no interval reads as surer than it is.
+    ends = f"{math.floor(100 * low)}% to {math.ceil(100 * high)}%"
+    return f"  {f'{passes}/{executions}':>7}  {ends:>12}"
+
+
+def _sides(report: SuiteReport) -> Iterator[str]:
+    if sides := side_rates(report.tests):
+        yield "each side of a comparison, by the test's own checks:"
+    for side in sides:
+        tokens, cost = _use(side.results)
+        unchecked = f", {side.unchecked} more with no check" * bool(side.unchecked)
+        use = f"(tokens {tokens}, cost {cost}{unchecked})"
+        yield f"{_rate(side.passes, side.checked)}  {side.name}, {side.role}  {use}"
+
+
+def _models(report: SuiteReport, given: Sequence[str]) -> Iterator[str]:
+    groups: dict[str, list[SavedExecution]] = {model: [] for model in given}
+    for execution in executions_of(report.tests):
+        if execution.chosen_model:
+            groups.setdefault(execution.chosen_model, []).append(execution)
+    if groups:
+        yield "passes on each model:"
+    for model, executions in groups.items():
+        counted = [execution for execution in executions if execution.counts]
+        tokens, cost = _use([result for execution in executions for result in execution.results])
+        # No interval: the cases differ, so their executions are no samples of one rate.
+        passes = f"{sum(not execution.failed for execution in counted)}/{len(counted)}"
+        yield f"  {passes:>7}  {model}" + f"  (tokens {tokens}, cost {cost})" * bool(executions)
+
+
+def _never_passed(report: SuiteReport) -> Iterator[Line]:
+    cases = by_case(execution for execution in executions_of(report.tests) if execution.counts)
+    names = Counter(name for name, _ in cases)
+    for (name, model), executions in cases.items():
+        if all(execution.failed for execution in executions):
+            where = f" on {model}" * (names[name] > 1)
+            yield _bad(f"never passed: {name}{where} (0/{len(executions)})")
 
 
 def _count(number: int, noun: str) -> str:

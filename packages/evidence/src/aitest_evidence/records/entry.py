@@ -9,7 +9,11 @@ from msgspec import UNSET, Struct, field
 
 from aitest_evidence.records.brief import brief
 from aitest_evidence.records.result import EvalResult
+from aitest_evidence.records.versions import Added
 from aitest_evidence.text import excerpt
+
+UNFINISHED = "The test did not finish"
+MODEL_PARAMETER = "aitest_model"
 
 # The default of a field that is taken from the result. None would be a value.
 _FROM_RESULT: Any = UNSET
@@ -40,10 +44,14 @@ class TestReport(Struct, kw_only=True):
     """4.1. The id that pytest can rerun."""
     iteration: int | None = None
     """The repetition, counted from 1; null if the test is not repeated."""
+    parameters: Added[dict[str, str]] = None
+    """4.2. The id of each of the test's parameters, by name."""
     execution_id: str | None = _FROM_RESULT
     """4.1. Shared by the entries of one execution of a test; a rerun gets another."""
     outcome: Literal["passed", "failed", "skipped"]
     """The test's outcome after cleanup. An expected failure is `skipped`."""
+    finished: Added[bool] = None
+    """4.2. False if a signal or the suite's budget cut the test off, so that no rate counts it."""
     error: str | None = None
     """The whole assertion message; null if there was none."""
     failure: Failure | None = None

@@ -49,6 +49,12 @@ Source = Literal["live", "scripted", "replay"]
 ComparisonRole = Literal["baseline", "treatment"]
 
 SKILL_TOOL = "skill"
+# Which of these built-in tools a session has depends on its model and its system.
+_SAME_JOB = (
+    {"create", "edit", "apply_patch", "str_replace_editor"},
+    {"grep", "rg"},
+    {"bash", "powershell"},
+)
 TOKEN_USAGE_KEYS = ("prompt", "completion", "total")
 
 
@@ -329,10 +335,18 @@ CopilotResult = EvalResult
 
 
 def _why_tool_absence_is_unproven(result: EvalResult, name: str) -> str | None:
+    offered, names = _offered_tools(result), {name}
+    if name not in offered:  # This model may have another tool for the same job.
+        names |= next((kind & offered for kind in _SAME_JOB if name in kind), set())
     for subagent, run in result.walk():
-        if calls := run.tool_calls_for(name):
-            return f"{_who(subagent)} called it {len(calls)} time(s), first as {calls[0]!r}"
-    return _why_incomplete(result) or _why_not_offered(name, _offered_tools(result), "tool")
+        if calls := [call for call in run.all_tool_calls if call.name in names]:
+            what = (
+                "it" if calls[0].name == name else f"this model's tool for that, {calls[0].name!r},"
+            )
+            return f"{_who(subagent)} called {what} {len(calls)} time(s), first as {calls[0]!r}"
+    return _why_incomplete(result) or _why_not_offered(
+        min(names & offered, default=name), offered, "tool"
+    )
 
 
 def _why_skill_absence_is_unproven(result: EvalResult, name: str) -> str | None:

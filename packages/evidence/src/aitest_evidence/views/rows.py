@@ -12,6 +12,8 @@ import msgspec
 from aitest_evidence.json_values import to_json_value
 from aitest_evidence.records.entry import TestReport
 from aitest_evidence.records.result import EvalResult
+from aitest_evidence.views.executions import executions_of, is_finished
+from aitest_evidence.views.rates import verifications
 
 Row = dict[str, Any]
 
@@ -52,6 +54,12 @@ _CALL_COLUMNS = (
 
 def run_rows(entries: list[TestReport]) -> list[Row]:
     rows = []
+    verified = {
+        id(entry): check
+        for execution in executions_of(entries)
+        for entry, check in zip(execution.entries, verifications(execution), strict=True)
+    }
+    parameters = list(dict.fromkeys(name for entry in entries for name in entry.parameters or ()))
     for (index, entry), properties in zip(enumerate(entries), _property_rows(entries), strict=True):
         run = entry.eval_result
         rows.append(
@@ -62,6 +70,8 @@ def run_rows(entries: list[TestReport]) -> list[Row]:
                 "iteration": entry.iteration,
                 "execution_id": entry.execution_id,
                 "outcome": entry.outcome,
+                "finished": is_finished(entry),
+                "verified": verified[id(entry)],
                 "error": entry.error,
                 "eval_name": entry.eval_name,
                 "model": entry.model,
@@ -71,10 +81,19 @@ def run_rows(entries: list[TestReport]) -> list[Row]:
                 "turns": len(run.turns) if run is not None else None,
                 "tool_calls": len(run.all_tool_calls) if run is not None else None,
                 "subagents": len(run.subagent_invocations) if run is not None else None,
+                "skills_invoked": None if run is None else _skills_invoked(run),
+                **{f"parameter.{name}": (entry.parameters or {}).get(name) for name in parameters},
                 **properties,
             }
         )
     return _typed(rows)
+
+
+def _skills_invoked(result: EvalResult) -> list[str] | None:
+    if result.skill_invocations is None:
+        return None
+    skills = (skill for _, run in result.walk() for skill in run.skill_invocations or ())
+    return list(dict.fromkeys(skill.name for skill in skills))
 
 
 def tool_call_rows(entries: list[TestReport]) -> list[Row]:

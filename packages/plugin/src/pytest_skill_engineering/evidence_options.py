@@ -1,4 +1,4 @@
-"""`--aitest-replay`: the file that it names, and the checks on it before any test runs."""
+"""The options that name evidence to read, and the checks on them before any test runs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pytest_skill_engineering.settings import path_option
 if TYPE_CHECKING:
     from aitest_evidence import SuiteReport
 
-_RECORDED = pytest.StashKey["SuiteReport"]()
+_LOADED = pytest.StashKey["dict[str, SuiteReport]"]()
 
 
 def check_replay_options(
@@ -29,25 +29,24 @@ def check_replay_options(
             f"--aitest-replay and --aitest-json both name {path}, and a replay never overwrites"
             " its recording. Give --aitest-json another path."
         )
-    else:
-        recorded_report(config)
 
 
-def recorded_report(config: pytest.Config) -> SuiteReport | None:
-    """The evidence to replay, which each process reads once; None without the option."""
-    if (path := path_option(config, "aitest_replay")) and _RECORDED not in config.stash:
+def report_option(config: pytest.Config, name: str) -> SuiteReport | None:
+    """The evidence of `--aitest-<name>`, which each process reads once; None without the option."""
+    loaded = config.stash.setdefault(_LOADED, {})
+    if (path := path_option(config, f"aitest_{name}")) and name not in loaded:
         from aitest_evidence import EvidenceError, load_suite_report
 
         try:
-            config.stash[_RECORDED] = load_suite_report(path)
+            loaded[name] = load_suite_report(path)
         except OSError as error:
             raise pytest.UsageError(
-                f"--aitest-replay: cannot read {path}: {error.strerror}."
-                " To make a recording, run the tests with --aitest-json=PATH."
+                f"--aitest-{name}: cannot read {path}: {error.strerror}."
+                " To make such a file, run the tests with --aitest-json=PATH."
             ) from None
         except EvidenceError as error:
-            raise pytest.UsageError(f"--aitest-replay: {error}") from None
-    return config.stash.get(_RECORDED, None)
+            raise pytest.UsageError(f"--aitest-{name}: {error}") from None
+    return loaded.get(name)
 
 
 def is_same_file(*paths: str) -> bool:
