@@ -6,8 +6,9 @@ import socket
 import pytest
 
 from aitest_engine import CopilotEval
+from aitest_engine.copying import copy_tree
 from aitest_engine.errors import RunStopped
-from aitest_engine.workspace import copy_tree, prepare_workspace
+from aitest_engine.workspace import prepare_workspace
 from support.pytest_project import git
 
 

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from aitest_engine.agent import CopilotEval
-from aitest_engine.workspace import copy_tree
+from aitest_engine.copying import copy_tree
 
 
 class SideFolders:
