@@ -1,14 +1,12 @@
 """Can Copilot use the todo command? Scripted, unless EVAL_MODEL names a live model."""
 
 import json
-import os
 import sys
 from pathlib import Path
 
-from aitest_engine.testing import ScriptedModel, call, say
+from aitest_engine.testing import ScriptedModel, call, live_or, say
 from pytest_skill_engineering import CLITool, CopilotEval
 
-MODEL = os.environ.get("EVAL_MODEL") or None
 TODO = CLITool(
     "todo",
     [sys.executable, Path(__file__).with_name("todo.py")],
@@ -19,8 +17,7 @@ TODO = CLITool(
 def assistant(folder, script):
     return CopilotEval(
         name="todo",
-        model=MODEL,
-        provider=None if MODEL else ScriptedModel(script),
+        **live_or(ScriptedModel(script)),
         tools=[TODO],
         allowed_tools=["todo"],  # Otherwise the model could edit todo.json by itself.
         working_directory=folder,

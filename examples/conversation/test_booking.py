@@ -1,11 +1,7 @@
 """Does Copilot keep track of a booking? Scripted, unless EVAL_MODEL names a live model."""
 
-import os
-
-from aitest_engine.testing import ScriptedModel, call, say
+from aitest_engine.testing import ScriptedModel, call, live_or, say
 from pytest_skill_engineering import CopilotEval
-
-MODEL = os.environ.get("EVAL_MODEL") or None
 
 
 def host(bookings, script, ask_user=None):
@@ -16,9 +12,10 @@ def host(bookings, script, ask_user=None):
 
     return CopilotEval(
         name="host",
-        model=MODEL,
-        provider=None if MODEL else ScriptedModel(script),
-        instructions="You book tables. Never guess the number of guests: ask the user.",
+        **live_or(
+            ScriptedModel(script),
+            instructions="You book tables. Never guess the number of guests: ask the user.",
+        ),
         tools=[book_table],
         client_mode="empty",  # No shell and no file tools.
         ask_user=ask_user,

@@ -1,12 +1,10 @@
 """Does the reviewer find a planted bug? Scripted, unless EVAL_MODEL names a live model."""
 
-import os
 from pathlib import Path
 
-from aitest_engine.testing import ScriptedModel, call, say
+from aitest_engine.testing import ScriptedModel, call, live_or, say
 from pytest_skill_engineering import CopilotEval, load_custom_agent
 
-MODEL = os.environ.get("EVAL_MODEL") or None
 HERE = Path(__file__).parent
 REVIEW = [call("view", path="prices.py"), say("BUG discounted: it adds the discount.")]
 
@@ -14,8 +12,7 @@ REVIEW = [call("view", path="prices.py"), say("BUG discounted: it adds the disco
 def copilot(scripted_model, active_agent=None):
     return CopilotEval(
         name=active_agent or "copilot",
-        model=MODEL,
-        provider=None if MODEL else scripted_model,
+        **live_or(scripted_model),
         custom_agents=[load_custom_agent(HERE / "reviewer.agent.md")],
         active_agent=active_agent,
         workspace_template=HERE / "project",

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import io
-import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,10 @@ from PIL import Image, ImageDraw
 from tqdm import tqdm
 
 from aitest_engine import CopilotEval, Execution, Suite
-from aitest_engine.testing import ScriptedModel, Step, Usage, call, say
+from aitest_engine.testing import ScriptedModel, Step, Usage, call, live_or, say
 from aitest_evidence import (
     ImageContent,
 )
-
-MODEL = os.environ.get("EVAL_MODEL") or None
 
 # Each case's prompt, and the colour that the lamp must have afterwards.
 CASES = {
@@ -65,8 +62,7 @@ async def trial(execution: Execution, case: str, iteration: int) -> None:
     (prompt, expected), lamp = CASES[case], Lamp()
     agent = CopilotEval(
         name="lamp",
-        model=MODEL,
-        provider=None if MODEL else ScriptedModel(script(case, iteration)),
+        **live_or(ScriptedModel(script(case, iteration))),
         tools=[lamp.set_colour, lamp.photo],
         allowed_tools=["set_colour", "photo"],
     )

@@ -1,16 +1,14 @@
 """Can Copilot use the bank's MCP server? Scripted, unless EVAL_MODEL names a live model."""
 
 import json
-import os
 import sys
 from pathlib import Path
 
 import pytest
 
-from aitest_engine.testing import ScriptedModel, call, say
+from aitest_engine.testing import ScriptedModel, call, live_or, say
 from pytest_skill_engineering import CopilotEval
 
-MODEL = os.environ.get("EVAL_MODEL") or None
 SERVER = Path(__file__).with_name("bank_server.py")
 OPENING_BALANCES = {"checking": 120, "savings": 875}
 
@@ -30,8 +28,7 @@ def balances(ledger):
 def teller(ledger, script):
     return CopilotEval(
         name="teller",
-        model=MODEL,
-        provider=None if MODEL else ScriptedModel(script),
+        **live_or(ScriptedModel(script)),
         mcp_servers={"bank": {"command": sys.executable, "args": [SERVER, ledger]}},
         allowed_tools=["bank-balance", "bank-transfer"],
     )

@@ -1,16 +1,13 @@
 """Can Copilot act on a screenshot? Scripted, unless EVAL_MODEL names a live model."""
 
 import io
-import os
 from typing import Literal
 
 import pytest
 from PIL import Image, ImageDraw
 
-from aitest_engine.testing import ScriptedModel, call, say
+from aitest_engine.testing import ScriptedModel, call, live_or, say
 from pytest_skill_engineering import CopilotEval, ImageContent
-
-MODEL = os.environ.get("EVAL_MODEL") or None
 
 
 class Dashboard:
@@ -46,8 +43,7 @@ async def test_restarts_the_service_that_is_down(copilot_eval, record_property, 
     script = [call("screenshot"), call("restart", service=down), say(f"I restarted {down}.")]
     agent = CopilotEval(
         name="operator",
-        model=MODEL,
-        provider=None if MODEL else ScriptedModel(script),
+        **live_or(ScriptedModel(script)),
         tools=[dashboard.screenshot, dashboard.restart],
         allowed_tools=["screenshot", "restart"],
     )

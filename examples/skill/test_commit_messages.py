@@ -1,22 +1,19 @@
 """Is the skill used when it should be, and only then? Scripted, unless EVAL_MODEL names a model."""
 
-import os
 from pathlib import Path
 
 import pytest
 
-from aitest_engine.testing import ScriptedModel, call, say
+from aitest_engine.testing import ScriptedModel, call, live_or, say
 from pytest_skill_engineering import CopilotEval
 
-MODEL = os.environ.get("EVAL_MODEL") or None
 SKILL = Path(__file__).with_name("commit-messages")
 
 
 def writer(script):
     return CopilotEval(
         name="writer",
-        model=MODEL,
-        provider=None if MODEL else ScriptedModel(script),
+        **live_or(ScriptedModel(script)),
         skill_directories=[SKILL],
     )
 

@@ -1,16 +1,14 @@
 """One test for each case in a skill's evals.json. Scripted, unless EVAL_MODEL names a model."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
 import pytest
 
-from aitest_engine.testing import ScriptedModel, call, say
+from aitest_engine.testing import ScriptedModel, call, live_or, say
 from pytest_skill_engineering import CopilotEval, export_grading, load_skill, load_skill_evals
 
-MODEL = os.environ.get("EVAL_MODEL") or None
 SKILL = load_skill(Path(__file__).parent / "receipts")
 CASES = load_skill_evals(SKILL.path)
 
@@ -59,8 +57,7 @@ async def test_receipts(case, copilot_eval, tmp_path, record_property):
         shutil.copy(SKILL.path / name, workspace)
     agent = CopilotEval(
         name=SKILL.name,
-        model=MODEL,
-        provider=None if MODEL else ScriptedModel(script(case)),
+        **live_or(ScriptedModel(script(case))),
         skill_directories=[SKILL.path],
         working_directory=workspace,
     )

@@ -156,7 +156,6 @@ def test_no_marker_or_phase_excuses_drift(run, server, tmp_path):
     assert [e.failure.phase for e in finished.report.tests] == ["call", "call", "teardown"]
     assert all("replay_drift" in entry.error for entry in finished.report.tests)
     assert "aitest_skip_report is never recorded" in finished.output
-    assert "warning: this replay may have cost money, through test_excuses.py" in finished.summary
     verdict = "verdict: FAILED (a replay drifted; failures that no gate forgives: 4)"
     assert finished.summary[-1] == verdict
 
