@@ -100,11 +100,12 @@ def _message(role: Any, content: str | list[Json] | None, **links: Any) -> Reque
 def _call(call_id: str, call: Json) -> Call:
     if "input" in call:
         return Call(call["name"], call["input"], call_id)
+    written = call.get("arguments") or ""
     try:
-        return Call(call["name"], msgspec.json.decode(call["arguments"], type=Json), call_id)
+        return Call(call["name"], msgspec.json.decode(written, type=Json), call_id)
     except msgspec.DecodeError:
         # Models do write broken arguments, and those stay in the conversation.
-        return Call(call["name"], call["arguments"], call_id)
+        return Call(call["name"], written, call_id)
 
 
 def _chat_messages(body: Json) -> Iterator[RequestMessage]:

@@ -29,7 +29,7 @@ def _shorten(run: dict[str, Any] | None) -> None:
         for call in turn["tool_calls"]:
             if call["image_content"] is not None:
                 call["image_content"] = f"<{len(call['image_content'])} bytes>"
-            for image in call["additional_images"]:
+            for image in (*call["additional_images"], *(call["model_images"] or ())):
                 image["data"] = f"<{len(image['data'])} bytes>"
     for child in run["subagent_invocations"]:
         _shorten(child["result"])

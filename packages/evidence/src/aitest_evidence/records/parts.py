@@ -73,10 +73,16 @@ class ToolCall(Struct, kw_only=True, gc=False):
     """4.1. What the model sent, where a hook changed it into `arguments`; otherwise null."""
     started_at: Added[str] = None
     """4.2. When it began to run, in ISO 8601 with an offset; null if it never did."""
+    model_images: Added[list[ImageContent]] = None
+    """4.2. The images that the model was shown, where some were withheld or scaled; else null."""
+    capture_errors: Added[list[str]] = None
+    """4.2. What could not be captured of this call."""
 
     @property
     def evidence_complete(self) -> bool:
         """Whether the call's end was captured: its output if it worked, or else its error."""
+        if self.capture_errors:
+            return False
         if not self.completion_received or self.success is None:
             return bool(self.denied)  # A call that never ran has nothing more to capture.
         outputs = (self.result, self.image_content, self.structured_content, self.model_view)
@@ -117,7 +123,18 @@ class Turn(Struct, kw_only=True, gc=False):
     tool_calls: list[ToolCall]
     """The calls that an assistant turn asked for, in its order."""
     started_at: Added[str] = None
-    """4.2. When it began, in ISO 8601 with an offset."""
+    """4.2. When it began, in ISO 8601 with an offset; null if the runtime did not say."""
+    finish_reason: Added[str] = None
+    """4.2. How a reply ended: `stop`, `tool_calls`, `length`, `content_filter`, `refusal`, or the
+    provider's own word. Null for other turns, and if the provider named none."""
+    commentary: Added[str] = None
+    """4.2. What a reply said before its final answer, if it marked the two apart; else null."""
+    kind: Added[str] = None
+    """4.2. What a `system` turn is: a `reminder` from the runtime or a hook, a `skill`'s body, the
+    request for the `continuation` of a cut reply, a `notification` of background work, a `notice`
+    in place of something withheld, or the JSON of a `server_tool` that the provider ran."""
+    model_view: Added[str] = None
+    """4.2. A prompt as the model got it, where more than the time was added to it; else null."""
 
     def __repr__(self) -> str:
         calls = f", calls {[call.name for call in self.tool_calls]}" if self.tool_calls else ""
@@ -144,7 +161,9 @@ class UsageInfo(Struct, kw_only=True, gc=False):
     duration_ms: float | None
     """How long the request took."""
     priced: bool | None
-    """4.1. Whether `pricing.toml` had this model."""
+    """4.1. Whether it has a price: hosted Copilot's charge, or an entry in `pricing.toml`."""
+    ai_credits: Added[float] = None
+    """4.2. What hosted Copilot charged for it; null if no charge was reported."""
 
 
 class RequestAudit(Struct, kw_only=True, gc=False):
@@ -226,6 +245,8 @@ class ToolInfo(Struct, kw_only=True, gc=False):
     """The JSON Schema of its arguments; null for a tool that takes free text."""
     server_name: str | None
     """Its MCP server; null for other tools."""
+    deferred: Added[bool] = None
+    """4.2. Whether its definition was kept from the model until a tool search found it."""
 
 
 class McpServerStatus(Struct, kw_only=True, gc=False):

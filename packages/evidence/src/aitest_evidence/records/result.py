@@ -38,6 +38,8 @@ StopReason = Literal[
     "turn_limit_exceeded",
     "token_budget_exceeded",
     "cost_budget_exceeded",
+    "reply_blocked",
+    "reply_cut",
     "request_audit_error",
     "startup_error",
     "execution_error",
@@ -107,7 +109,7 @@ class EvalResult(Struct, kw_only=True, dict=True):
     configuration: dict[str, Any] | None
     """The settings that are safe to save."""
     turns: list[Turn]
-    """The conversation, in the order in which it happened."""
+    """The prompt, then what was sent with it, and then the conversation in its order."""
     attachments: list[str] | None
     """4.1. The names of what was attached to the prompt."""
     reasoning_traces: list[str]
@@ -134,6 +136,8 @@ class EvalResult(Struct, kw_only=True, dict=True):
     """`prompt`, `completion` and `total`, with subagents. Null, or `{}` from 4.0, if unknown."""
     cost_usd: float | None
     """The cost with subagents; null if a price or a count is unknown."""
+    ai_credits: Added[float] = None
+    """4.2. What hosted Copilot charged, with subagents; null if unknown, or not hosted."""
     premium_requests: float | None
     """Hosted Copilot's premium requests; null if unknown or if another provider answered."""
     model_failures: list[ModelFailure] | None
@@ -200,8 +204,19 @@ class EvalResult(Struct, kw_only=True, dict=True):
 
     @property
     def all_responses(self) -> list[str]:
-        """The text of each reply that had any."""
-        return [turn.content for turn in self.turns if turn.role == "assistant" and turn.content]
+        """The text of each reply and commentary. A reply that was cut and continued is one."""
+        texts: list[str] = []
+        was_cut = goes_on = False
+        for turn in self.turns:
+            if turn.role == "assistant":
+                texts += [turn.commentary] if turn.commentary else []
+                texts.append(
+                    (texts.pop() if goes_on and not turn.commentary else "") + turn.content
+                )
+                was_cut, goes_on = turn.finish_reason != "stop", False
+            elif turn.kind == "continuation":
+                goes_on = was_cut
+        return [text for text in texts if text]
 
     @property
     def final_response(self) -> str | None:
