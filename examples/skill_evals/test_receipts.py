@@ -1,7 +1,6 @@
 """One test for each case in a skill's evals.json. Scripted, unless EVAL_MODEL names a model."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -51,18 +50,9 @@ def script(case):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name or str(case.id))
 async def test_receipts(case, copilot_eval, tmp_path, record_property):
     checks = [CHECKS[text] for text in case.expectations]  # A missing check fails before the run.
-    workspace = tmp_path / "workspace"
-    workspace.mkdir()
-    for name in case.files:
-        shutil.copy(SKILL.path / name, workspace)
-    agent = CopilotEval(
-        name=SKILL.name,
-        **live_or(ScriptedModel(script(case))),
-        skill_directories=[SKILL.path],
-        working_directory=workspace,
-    )
+    agent = CopilotEval(name=SKILL.name, **live_or(ScriptedModel(script(case))))
 
-    result = await copilot_eval(agent, case.prompt)
+    result = await copilot_eval(case.apply(agent), case.prompt)  # With the skill and the files.
 
     passed, seen = zip(*(check(result) for check in checks), strict=True)
     grading = export_grading(result, case.expectations, passed, seen)

@@ -1,7 +1,8 @@
 """Read the skills, agents, instructions, MCP configurations and plugins that people publish."""
 
 from aitest_engine.loaders.agents import load_custom_agent, load_custom_agents
-from aitest_engine.loaders.evals import SkillEvalCase, has_skill_evals, load_skill_evals
+from aitest_engine.loaders.eval_files.eval_case import SkillEvalCase
+from aitest_engine.loaders.evals import has_skill_evals, load_eval_cases, load_skill_evals
 from aitest_engine.loaders.instructions import (
     load_instruction_file,
     load_instruction_files,
@@ -25,6 +26,7 @@ __all__ = [
     "has_skill_evals",
     "load_custom_agent",
     "load_custom_agents",
+    "load_eval_cases",
     "load_instruction_file",
     "load_instruction_files",
     "load_mcp_config",

@@ -1,4 +1,4 @@
-"""Markdown with YAML front matter, read by the YAML 1.2 rules that the runtime uses."""
+"""Markdown with YAML front matter."""
 
 import re
 from dataclasses import dataclass
@@ -7,18 +7,11 @@ from typing import Any
 
 from aitest_engine.loaders.files import read_text
 from aitest_engine.loaders.load_errors import LoadError
-
-MAX_NESTING = 100
+from aitest_engine.loaders.yaml_values import parse_yaml
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^---[ \t]*(?:\n|\Z)", re.MULTILINE)
 _KEY = re.compile(r"([A-Za-z][\w-]*):(?:\s|$)")
-_WORDS = {
-    **dict.fromkeys(("true", "True", "TRUE"), True),
-    **dict.fromkeys(("false", "False", "FALSE"), False),
-    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
-}
-_NUMBER = re.compile(r"-?\d{1,18}(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -82,74 +75,10 @@ def read_document(path: Path, *, forgiving: bool = False) -> Document:
 
 
 def _parse(header: str, path: Path, first_line: int) -> dict[str, Any]:
-    import yaml
-
-    loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
-    try:
-        depth = 0
-        for event in yaml.parse(header, loader):  # Deep nesting would overflow libyaml's stack.
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_NESTING:
-                raise RecursionError
-        root = yaml.compose(header, loader)
-        fields = {} if root is None else _Builder(path, first_line).value(root)
-    except RecursionError:
-        problem = f"the front matter is nested over {MAX_NESTING} levels deep. Flatten it."
-        raise LoadError(path, problem, first_line) from None
-    except yaml.MarkedYAMLError as error:
-        in_token = (error.context or "").startswith("while scanning")
-        mark = error.context_mark if in_token else error.problem_mark
-        raise LoadError(
-            path,
-            f"invalid YAML in the front matter ({error.problem}). Quote the value if it has "
-            "`: ` in it or starts with a symbol, and indent further lines with spaces.",
-            first_line + (mark.line if mark else 0),
-        ) from None
-    except yaml.YAMLError:
-        problem = "the front matter has a control character in it. Remove it."
-        raise LoadError(path, problem, first_line) from None
-    if not isinstance(fields, dict):
+    fields = parse_yaml(header, path, first_line=first_line, part="the front matter")
+    if not isinstance(fields, dict | None):
         raise LoadError(path, "the front matter must be lines of `key: value`.", first_line)
-    return fields
-
-
-class _Builder:
-    """Turns YAML nodes into values. PyYAML's own rules would read `no` as false and 1.10 as 1.1."""
-
-    def __init__(self, path: Path, first_line: int) -> None:
-        self._path = path
-        self._first_line = first_line
-        self._built: dict[int, Any] = {}  # An alias shares its value, so it cannot multiply work.
-
-    def value(self, node: Any) -> Any:
-        if node.id == "scalar":
-            return node.value if node.style else _plain_value(node.value)
-        if id(node) not in self._built:
-            is_list = node.id == "sequence"
-            built = [self.value(item) for item in node.value] if is_list else self._mapping(node)
-            self._built[id(node)] = built
-        return self._built[id(node)]
-
-    def _mapping(self, node: Any) -> dict[str, Any]:
-        fields: dict[str, Any] = {}
-        for key_node, value_node in node.value:
-            # A template's `{{name}}` is a mapping whose key is a mapping.
-            key = key_node.value if key_node.id == "scalar" else f"?{key_node.start_mark.index}"
-            if key in fields:
-                line = self._first_line + key_node.start_mark.line
-                raise LoadError(self._path, f"`{key}` is given twice. Remove one.", line)
-            value = self.value(value_node)
-            is_version = key == "version" and isinstance(value, int | float)
-            fields[key] = value_node.value if is_version else value
-        return fields
-
-
-def _plain_value(text: str) -> Any:
-    if number := _NUMBER.fullmatch(text):
-        value = float(text) if number[1] else int(text)
-        return value if str(value) == text else text
-    return _WORDS.get(text, text)
+    return fields or {}
 
 
 # Prose in a description has lines like `user: ...`, so only these keys end it.

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from aitest_engine.loaders.eval_files.eval_case import UNCHECKED_PROPERTY
 from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.ledger import Ledger
 from aitest_engine.suite.resuming import Earlier, Slot
@@ -46,6 +47,7 @@ def describe_evidence(
         return
     yield from map(_plain, _totals(report))
     yield from _unfinished_runs(report)
+    yield from _unchecked(report)
     yield from map(_plain, [*_pass_rates(report), *_sides(report), *_models(report, models)])
     yield from _never_passed(report)
     yield from (_bad(f"error: {error}") for error in report.errors or ())
@@ -205,6 +207,20 @@ def _unfinished_runs(report: SuiteReport) -> Iterator[Line]:
         if entry.outcome == "passed"
     )
     yield from map(_bad, dict.fromkeys(passed))
+
+
+def _unchecked(report: SuiteReport) -> Iterator[Line]:
+    """Each case counts once, however often it was repeated."""
+    lists = {
+        (entry.name, *map(str, items))
+        for entry in report.tests
+        for name, items in entry.properties
+        if name == UNCHECKED_PROPERTY and isinstance(items, list)
+    }
+    if lists:
+        items = _count(sum(len(each) - 1 for each in lists), "item")
+        cases = _count(len(lists), "eval case")
+        yield _plain(f"not checked: {items} of {cases}, in the property {UNCHECKED_PROPERTY}")
 
 
 def _pass_rates(report: SuiteReport) -> Iterator[str]:
