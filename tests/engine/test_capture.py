@@ -11,6 +11,7 @@ from aitest_engine import run_copilot
 from aitest_engine.capture.events import decode_event
 from aitest_engine.capture.fold import Facts, fold
 from aitest_engine.testing import call, say
+from aitest_engine.wire.messages import Reply
 from support.model_server import HttpError, ModelServer
 from support.probe_server import probe
 from support.runs import agent_named, assert_whole, savable, served, shell, task, write_skill
@@ -21,6 +22,11 @@ quick = settings(derandomize=True, deadline=None, max_examples=150, database=Non
 @pytest.fixture(scope="module")
 def events(tmp_path_factory):
     seen = []
+
+    def noted(raw, **options):
+        seen.append(raw)
+        return decode_event(raw, **options)
+
     steps = [
         HttpError(500),
         say("Looking.", call("p-shots"), shell("exit 7"), reasoning="Hm."),
@@ -28,17 +34,21 @@ def events(tmp_path_factory):
         task("clerk"),
         say("Done."),
     ]
-    with ModelServer(steps, subagents={"clerk": [call("p-fail"), say("No.")]}) as server:
+    clerk = [call("p-fail"), Reply(text="N", finish_reason="length"), say("o.")]
+    with (
+        ModelServer(steps, subagents={"clerk": clerk}) as server,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr("aitest_engine.capture.events.decode_event", noted)
+        patch.setattr("aitest_engine.capture.subagent_log.decode_event", noted)
         agent = served(
             server,
             mcp_servers={"p": probe()},
             custom_agents=[agent_named("clerk")],
             skill_directories=[write_skill(tmp_path_factory.mktemp("skills"), "refunds")],
-            extra_config={"on_event": seen.append},
         )
         assert_whole(asyncio.run(run_copilot(agent, "Go.")))
-    raw = [event.to_dict() for event in seen]
-    return [event for event in raw if decode_event(event)]
+    return [event for event in seen if decode_event(event)]
 
 
 def folded(events):
@@ -49,9 +59,16 @@ def folded(events):
 def substance(result):
     """All that evidence called complete must have right. A time may be null, which says unknown."""
     return (
-        [(t.role, t.content) for t in result.turns if t.role != "tool"],
+        [
+            (t.role, t.content, t.finish_reason, t.model_view)
+            for t in result.turns
+            if t.role != "tool"
+        ],
         sorted(t.content for t in result.turns if t.role == "tool"),
-        [msgspec.structs.replace(c, duration_ms=None) for c in result.all_tool_calls],
+        [
+            msgspec.structs.replace(c, duration_ms=None, started_at=None)
+            for c in result.all_tool_calls
+        ],
         [skill.name for skill in result.skill_invocations],
         (result.token_usage, len(result.usage), result.model_failures),
         (result.effective_system_prompt, result.reasoning_traces),
@@ -69,7 +86,7 @@ def assert_truthful(disturbed, events):
 def test_the_undisturbed_events_are_complete(events):
     result = folded(events)
     assert result.capture_errors == []
-    assert (len(result.all_tool_calls), result.total_tokens) == (4, 6600)
+    assert (len(result.all_tool_calls), result.total_tokens) == (4, 7700)
 
 
 def test_each_missing_or_undecodable_event(events):

@@ -1,4 +1,7 @@
-"""Prices from the user's `pricing.toml`. We ship none, since a guessed price is wrong evidence."""
+"""What a request costs: hosted Copilot's own charge, or the price in the user's `pricing.toml`.
+
+We ship no prices, since a guessed one is wrong evidence.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,7 @@ from aitest_evidence import UsageInfo
 
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
+_DOLLARS_A_CREDIT = 0.01
 _SNAPSHOT_DATE = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d)$")
 
 
@@ -30,7 +34,9 @@ class Price(msgspec.Struct, forbid_unknown_fields=True):
 class Prices:
     """The price of each model that has one."""
 
-    def __init__(self, models: Mapping[str, Price]) -> None:
+    def __init__(self, models: Mapping[str, Price], *, charges_reported: bool = False) -> None:
+        self.charges_reported = charges_reported
+        """Whether each reply is expected to say what it cost, so that no model needs a price."""
         self._models = {_spelling(name): price for name, price in models.items()}
 
     def of(self, model: str) -> Price | None:
@@ -38,8 +44,14 @@ class Prices:
         name = _spelling(model)
         return self._models.get(name) or self._models.get(_SNAPSHOT_DATE.sub("", name))
 
+    def lacks(self, model: str | None) -> bool:
+        """Whether it is known beforehand that this model's requests will have no cost."""
+        return model is not None and not self.charges_reported and self.of(model) is None
+
     def cost(self, usage: UsageInfo) -> float | None:
         """The cost of one request in dollars, or None if a price or a count is unknown."""
+        if usage.ai_credits is not None:
+            return usage.ai_credits * _DOLLARS_A_CREDIT
         price = self.of(usage.model)
         if price is None or usage.input_tokens is None or usage.output_tokens is None:
             return None
@@ -64,11 +76,11 @@ def find_pricing(start: Path) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def load_prices(start: Path) -> Prices:
+def load_prices(start: Path, *, charges_reported: bool = False) -> Prices:
     """The prices that apply in `start`. A broken file ends the run before it costs anything."""
     path = find_pricing(start)
     if path is None:
-        return Prices({})
+        return Prices({}, charges_reported=charges_reported)
     place = "[models]"
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -81,7 +93,7 @@ def load_prices(start: Path) -> Prices:
         raise _unusable(path, str(error)) from error
     except msgspec.ValidationError as error:
         raise _unusable(path, f"in {place}: {error}") from error
-    return Prices(models)
+    return Prices(models, charges_reported=charges_reported)
 
 
 def _unusable(path: Path, cause: str) -> RunStopped:

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from aitest_engine.capture.events import Output, ToolCompleted, ToolRequest, WholeOutput
+import msgspec
+
+from aitest_engine.capture.events import Output, ToolCompleted, ToolError, ToolRequest, WholeOutput
 from aitest_engine.capture.images import read_images
+from aitest_engine.capture.log import timestamp
+from aitest_engine.capture.model_events import WireMessage
 from aitest_engine.capture.outputs import spill_file, within_limit
-from aitest_evidence import ToolCall
+from aitest_evidence import ImageContent, ToolCall
 
 # The only trace of an image that the runtime found malformed.
 _IMAGE_DROPPED = "[MCP image omitted"
+_RESULT_DROPPED = re.compile(r"MCP error -32603: .*\(\d+ bytes\) and was discarded")
+_DISPLACED = "It did not run. An earlier call of its reply has the same id, and ran again instead."
 
 
 @dataclass
@@ -27,6 +34,10 @@ class CallState:
     arguments_used: Any = None
     admitted: bool = False
     denial: str | None = None
+    is_displaced: bool = False
+    """Whether another call with its id ran in its place, so that `completed` is that one's."""
+    sent: list[WireMessage] | None = None
+    """The messages that took its result to the model; None if no further request was made."""
     gaps: list[str] = field(default_factory=list)
 
     @property
@@ -34,6 +45,8 @@ class CallState:
         """What the model was told."""
         if self.completed is None:
             return None
+        if self.sent and (found := self.sent[0].parts("tool_reference")):
+            return msgspec.json.encode(found).decode()  # The provider expands these to definitions.
         if self.completed.result is not None:
             return self.completed.result.content
         return self.completed.error.message if self.completed.error else None
@@ -50,12 +63,20 @@ def build_call(state: CallState) -> ToolCall:
     request, completed = state.request, state.completed
     asked = as_arguments(request.arguments)
     used = asked if state.arguments_used is None else as_arguments(state.arguments_used)
-    output = _output(state)
+    output = WholeOutput(request.tool_call_id, None)
+    if not state.is_displaced:
+        output = _output(state)
+    elif completed:
+        completed = ToolCompleted(request.tool_call_id, False, error=ToolError(_DISPLACED))
+        state.gaps.append("it has the id of an earlier call, which the runtime ran in its place")
     state.gaps += output.gaps
     if completed is None and state.denial is None:
         state.gaps.append("it did not complete")
     error = completed.error if completed else None
     images = output.images or []
+    shown = _images_shown(state)
+    denied = state.denial is not None or (error is not None and error.code == "denied")
+    ran = not (denied or state.is_displaced)
     return ToolCall(
         name=request.name,
         arguments=used,
@@ -66,7 +87,8 @@ def build_call(state: CallState) -> ToolCall:
         error=error.message if error else state.denial,
         success=completed.success if completed else None,
         completion_received=completed is not None,
-        denied=state.denial is not None or (error is not None and error.code == "denied"),
+        denied=denied,
+        started_at=timestamp(state.started) if ran else None,
         duration_ms=_duration_ms(state),
         exit_code=output.exit_code,
         structured_content=output.structured,
@@ -75,7 +97,19 @@ def build_call(state: CallState) -> ToolCall:
         additional_images=images[1:],
         mcp_server=request.mcp_server_name,
         mcp_tool=request.mcp_tool_name,
+        model_images=None if shown == images else shown,
+        capture_errors=list(dict.fromkeys(state.gaps)),
     )
+
+
+def _images_shown(state: CallState) -> list[ImageContent] | None:
+    if state.sent is None:
+        return None
+    urls = (str(p["image_url"]["url"]) for each in state.sent for p in each.parts("image_url"))
+    parts = (url.removeprefix("data:").partition(";base64,") for url in urls)
+    images, gaps = read_images({"mimeType": kind, "data": data} for kind, _, data in parts)
+    state.gaps += gaps
+    return images
 
 
 def _duration_ms(state: CallState) -> float | None:
@@ -94,6 +128,8 @@ def _output(state: CallState) -> WholeOutput:
         _read_result(completed.result, output, is_mcp=state.request.mcp_server_name is not None)
         if whole is None and spill_file(completed):
             output.gaps.append("only a preview of its output could be read")
+    if completed and completed.error and _RESULT_DROPPED.search(completed.error.message):
+        output.gaps.append("the runtime dropped its result, which was too large")
     if whole is not None:
         output.text = whole.text
         output.gaps += whole.gaps

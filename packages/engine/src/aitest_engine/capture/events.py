@@ -10,7 +10,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from aitest_engine.capture.model_events import MODEL_EVENTS
 from aitest_evidence import ImageContent, ToolInfo
+
+_CONVERSATION = ("conversation-agent", "conversation-subagent", "conversation-user")
 
 
 class _Payload(Struct, rename="camel"):
@@ -18,6 +21,11 @@ class _Payload(Struct, rename="camel"):
 
 
 class UserMessage(_Payload):
+    content: str
+    transformed_content: str | None = None
+
+
+class Reminder(_Payload):
     content: str
 
 
@@ -27,6 +35,20 @@ class SystemPrompt(_Payload):
 
 class Notification(_Payload):
     content: str
+
+
+class _HookCall(_Payload):
+    id: str
+
+
+class _HookInput(_Payload):
+    tool_calls: list[_HookCall] = []
+
+
+class HookStarted(_Payload):
+    """Before a reply's calls, it lists them."""
+
+    input: _HookInput = msgspec.field(default_factory=_HookInput)
 
 
 class HookEnded(_Payload):
@@ -55,8 +77,14 @@ class ToolRequest(_Payload):
     mcp_tool_name: str | None = None
 
 
+class _ServerTools(_Payload):
+    items: list[Any] = []
+
+
 class AssistantMessage(_Payload):
     content: str
+    api_call_id: str | None = None
+    server_tools: _ServerTools | None = None
     model: str | None = None
     """Absent where the runtime itself makes a call, to read a background task's output."""
     tool_requests: list[ToolRequest] = []
@@ -67,6 +95,7 @@ class AssistantMessage(_Payload):
 
 class Reasoning(_Payload):
     content: str
+    api_call_id: str | None = None
 
 
 class RequestStarted(_Payload):
@@ -87,8 +116,17 @@ class _Accounting(_Payload):
     source_session_id: str
 
 
+class _Charge(_Payload):
+    total_nano_aiu: float | None = None
+
+
 class Usage(_Payload):
     model: str
+    api_call_id: str | None = None
+    finish_reason: str | None = None
+    num_tool_calls: int = 0
+    copilot_usage: _Charge | None = None
+    ai_credits_status: str | None = None
     response_model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -99,6 +137,17 @@ class Usage(_Payload):
     duration: float | None = None
     interaction_type: str | None = None
     accounting: _Accounting | None = None
+
+    @property
+    def is_of_a_reply(self) -> bool:
+        """Unlike a summary for compaction, or a completion that an MCP server asked for."""
+        return self.interaction_type in _CONVERSATION
+
+    @property
+    def ai_credits(self) -> float | None:
+        billionths = self.copilot_usage.total_nano_aiu if self.copilot_usage else None
+        is_whole = self.ai_credits_status in (None, "complete")
+        return billionths / 1e9 if billionths is not None and is_whole else None
 
 
 class ToolStarted(_Payload):
@@ -133,6 +182,7 @@ class SubagentStarted(_Payload):
     tool_call_id: str
     agent_name: str
     model: str | None = None
+    parent_id: str | None = None
 
 
 class SubagentEnded(_Payload):
@@ -144,6 +194,7 @@ class SubagentEnded(_Payload):
 class SkillInvoked(_Payload):
     name: str
     path: str | None = None
+    content: str = ""
 
 
 class ServerChanged(_Payload):
@@ -241,6 +292,8 @@ class WholeOutput(Struct):
     images: list[ImageContent] | None = None
     exit_code: int | None = None
     structured: Any = None
+    file: str | None = None
+    """The file from which it was read, if the runtime moved it to one."""
 
 
 class Event(Struct):
@@ -253,7 +306,10 @@ class Event(Struct):
     time: datetime | None = None
 
 
-_PAYLOADS: dict[str, type[_Payload]] = {
+_PAYLOADS: dict[str, type[Struct]] = {
+    **MODEL_EVENTS,
+    "instruction.update": Reminder,
+    "hook.start": HookStarted,
     "user.message": UserMessage,
     "system.message": SystemPrompt,
     "system.notification": Notification,

@@ -8,12 +8,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from aitest_engine.capture import events as ev
-from aitest_engine.capture.log import payloads_of
+from aitest_engine.capture.endings import bad_ending
+from aitest_engine.capture.log import payloads_of, timestamp
 from aitest_engine.capture.transcript import Transcript
 from aitest_engine.errors import LIMITS
 from aitest_engine.pricing import Prices
@@ -29,6 +31,7 @@ from aitest_evidence import (
     StopReason,
     SubagentInvocation,
     ToolInfo,
+    Turn,
 )
 from aitest_evidence.totals import known_total
 
@@ -41,6 +44,8 @@ class Facts:
 
     run_id: str
     source: Source
+    conversation_id: str | None = None
+    started: datetime | None = None
     prices: Prices = field(default_factory=lambda: Prices({}))
     stop_reason: StopReason = "completed"
     error: str | None = None
@@ -90,19 +95,20 @@ class _Tree:
     def _link(self, earlier: Mapping[str, ev.SubagentStarted]) -> None:
         """Give each subagent a parent. One that cannot be placed goes to the main agent."""
         main = self._transcripts[None]
-        by_call: dict[str, list[str]] = defaultdict(list)
+        by_call: dict[tuple[str | None, str], list[str]] = defaultdict(list)
         for agent_id, events in self._events.items():
             if agent_id is not None and (starts := payloads_of(events, ev.SubagentStarted)):
                 self._starts[agent_id] = starts[0]
-                by_call[starts[0].tool_call_id].append(agent_id)
+                by_call[starts[0].parent_id, starts[0].tool_call_id].append(agent_id)
         placed: list[str | None] = [None]
         for parent in placed:  # It grows, so nested subagents are reached, and each only once.
             transcript = self._transcripts[parent]
             for call in transcript.calls:
                 id_, done = call.request.tool_call_id, call.completed
-                if call.request.name == "task" and done and done.success and id_ not in by_call:
+                ran = done and done.success and not call.is_displaced
+                if call.request.name == "task" and ran and (parent, id_) not in by_call:
                     transcript.gaps.append(f"The subagent of the call {id_} was not reported")
-                children, by_call[id_] = by_call[id_], []
+                children, by_call[parent, id_] = by_call[parent, id_], []
                 self._children[parent] += children
                 placed += children
         unplaced = self._events.keys() - placed
@@ -119,20 +125,28 @@ class _Tree:
         children = [
             invocation.result for invocation in invocations if invocation.result is not None
         ]
-        gaps = own.gaps + [
-            f"In the subagent {invocation.name}: {gap}"
-            for invocation, child in zip(invocations, children, strict=True)
-            for gap in child.capture_errors
-        ]
+        reason, error = _ending(own, facts)
+        gaps = (
+            own.gaps
+            + _unseen_messages(own, facts)
+            + [
+                f"In the subagent {invocation.name}: {gap}"
+                for invocation, child in zip(invocations, children, strict=True)
+                for gap in child.capture_errors
+            ]
+        )
         for usage in own.usage:
-            usage.priced = facts.prices.of(usage.model) is not None
+            usage.priced = usage.ai_credits is not None or facts.prices.of(usage.model) is not None
+        _name_servers(own.turns, facts.tools)
         permissions = payloads_of(events, Permission) + [p for c in children for p in c.permissions]
         return EvalResult(
             run_id=facts.run_id,
             source=facts.source,
-            success=facts.stop_reason == "completed",
-            stop_reason=facts.stop_reason,
-            error=facts.error,
+            conversation_id=facts.conversation_id,
+            started_at=timestamp(facts.started),
+            success=reason == "completed",
+            stop_reason=reason,
+            error=error,
             evidence_complete=not gaps,
             capture_errors=list(dict.fromkeys(gaps)),
             redactions=[],
@@ -155,6 +169,7 @@ class _Tree:
             usage=own.usage,
             token_usage=_token_usage(own, children),
             cost_usd=_cost(own, children, facts),
+            ai_credits=_credits(own, children, facts),
             premium_requests=facts.premium_requests,
             model_failures=own.failures,
             request_audit=own.audits,
@@ -190,6 +205,7 @@ class _Tree:
         facts = replace(
             parent,
             run_id=f"{parent.run_id}/{agent_id}",
+            started=next((event.time for event in events if event.time), None),
             stop_reason=reason,
             error=error,
             duration_ms=(end and end.duration_ms) or _span_ms(events),
@@ -202,14 +218,41 @@ class _Tree:
             tools=_with_servers(offered[0].tools if offered else None, servers),
             servers=list(servers.values()),
         )
+        result = self.result(agent_id, facts)
         return SubagentInvocation(
             invocation_id=start.tool_call_id,
             name=start.agent_name,
-            status=status,
+            status="failed" if status == "completed" and not result.success else status,
             duration_ms=end.duration_ms if end else None,
-            result=self.result(agent_id, facts),
+            result=result,
             agent_id=agent_id,
         )
+
+
+def _ending(own: Transcript, facts: Facts) -> tuple[StopReason, str | None]:
+    """The runtime may have its own, vaguer error for a reply that was not whole."""
+    last = own.last_word if facts.stop_reason in ("completed", "execution_error") else None
+    return (bad_ending(last.finish_reason) if last else None) or (facts.stop_reason, facts.error)
+
+
+def _unseen_messages(own: Transcript, facts: Facts) -> list[str]:
+    """Only the history of an agent that has finished has each message that it was sent."""
+    if own.has_history:
+        return []
+    if facts.stop_reason == "completed":
+        return ["The runtime's record of what it sent to the model is missing"]
+    if any(tool.deferred for tool in facts.tools or ()):
+        return ["The run ended before the runtime reported its reminder of the deferred tools"]
+    return []
+
+
+def _name_servers(turns: list[Turn], tools: list[ToolInfo] | None) -> None:
+    """For the calls of a reply that the runtime did not announce."""
+    servers = {tool.name: tool.server_name for tool in tools or () if tool.server_name}
+    for call in (call for turn in turns for call in turn.tool_calls if call.mcp_server is None):
+        if server := servers.get(call.name):
+            call.mcp_server = server
+            call.mcp_tool = call.name.removeprefix(f"{server.replace('.', '-')}-")
 
 
 def _subagent_outcome(
@@ -265,6 +308,14 @@ def _cost(own: Transcript, children: list[EvalResult], facts: Facts) -> float | 
     cost = known_total(parts, math.fsum) if own.usage_is_whole else None
     # Rounding far below a token's price takes away only the noise of binary fractions.
     return cost and round(cost, 12)
+
+
+def _credits(own: Transcript, children: list[EvalResult], facts: Facts) -> float | None:
+    parts = [*(usage.ai_credits for usage in own.usage), *(child.ai_credits for child in children)]
+    if facts.source == "replay" or not parts or not own.usage_is_whole:
+        return None
+    total = known_total(parts, math.fsum)
+    return total and round(total, 9)
 
 
 def _with_descriptions_sent(

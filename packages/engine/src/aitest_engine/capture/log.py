@@ -16,6 +16,11 @@ T = TypeVar("T")
 _EVENT_LAG_S = 2.0
 
 
+def timestamp(time: datetime | None) -> str | None:
+    """A time as the evidence has it."""
+    return time.astimezone(UTC).isoformat(timespec="milliseconds") if time else None
+
+
 def payloads_of(events: Iterable[Event], kind: type[T]) -> list[T]:
     return [event.payload for event in events if isinstance(event.payload, kind)]
 

@@ -51,5 +51,6 @@ def read_spilled(events: Iterable[Event], folder: Path) -> list[Event]:
             # Any tool can print such a notice, so only the runtime's own folder is read.
             if path.is_relative_to(folder) and path.is_file():
                 text, gaps = read_output(path)
-                whole.append(Event(WholeOutput(done.tool_call_id, text, gaps), event.agent_id))
+                output = WholeOutput(done.tool_call_id, text, gaps, file=name)
+                whole.append(Event(output, event.agent_id))
     return whole

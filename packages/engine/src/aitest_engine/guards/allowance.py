@@ -48,7 +48,7 @@ class Allowance(Limits):
         self._purses = () if source == "replay" else purses
         self._exhausted: str | None = None
         if source == "live":
-            self._check_purses(agent.model if agent.model and not prices.of(agent.model) else None)
+            self._check_purses(agent.model if prices.lacks(agent.model) else None)
         self._spend(Spent())
         self._stop_if_exhausted()
 

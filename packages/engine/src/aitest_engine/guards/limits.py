@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import msgspec
+
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
 from aitest_engine.pricing import Prices
@@ -15,7 +17,7 @@ class Limits:
         self._agent, self._prices = agent, prices
         self._turns = self._calls = self._tokens = 0
         self._cost = 0.0
-        if agent.max_cost_usd is not None and agent.model and not prices.of(agent.model):
+        if agent.max_cost_usd is not None and prices.lacks(agent.model):
             raise RunStopped("startup_error", _unpriced(agent.model))
 
     def take_turn(self) -> None:
@@ -30,6 +32,13 @@ class Limits:
         if (limit := self._agent.max_tool_calls) is not None and self._calls > limit:
             message = f"The model asked for more than max_tool_calls={limit} tool calls."
             raise RunStopped("tool_budget_exceeded", message)
+
+    def take_more_output(self, model: str, tokens: int) -> None:
+        """Count tokens that a request's usage left out. A charge that it reported covers them."""
+        unknown = dict.fromkeys(UsageInfo.__struct_fields__)
+        known = {"model": model, "input_tokens": 0, "output_tokens": tokens}
+        charge = {"ai_credits": 0.0 if self._prices.charges_reported else None}
+        self.take_usage(msgspec.convert(unknown | known | charge, UsageInfo))
 
     def take_usage(self, usage: UsageInfo) -> None:
         if (most_tokens := self._agent.max_tokens) is not None:
@@ -50,7 +59,7 @@ class Limits:
                 raise RunStopped("cost_budget_exceeded", message)
 
 
-def _unpriced(model: str) -> str:
+def _unpriced(model: str | None) -> str:
     return f"max_cost_usd cannot be enforced: {model!r} has no price. Add it to pricing.toml."
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from copilot import rpc
@@ -73,6 +74,14 @@ class SdkSession:
         shell = rpc.ShellOptions(init_scripts=[rpc.ShellInitScript.from_dict(dict(script))])
         await self._rpc.options.update(rpc.SessionUpdateOptionsParams(shell=shell))
 
+    async def log_subagents_to(self, folder: Path) -> None:
+        """From now on. The runtime sends the model events of the main agent alone."""
+        await self._rpc.options.update(
+            rpc.SessionUpdateOptionsParams(
+                events_log_directory=str(folder), events_log_includes_subagents=True
+            )
+        )
+
     async def select_agent(self, name: str) -> None:
         await self._rpc.agent.select(rpc.AgentSelectRequest(name=name))
 
@@ -120,6 +129,7 @@ class SdkSession:
                 description=tool.description,
                 input_schema=tool.input_schema,
                 server_name=tool.mcp_server_name,
+                deferred=bool(tool.defer_loading),
             )
             for tool in (await self._rpc.tools.get_current_metadata()).tools or ()
         ]

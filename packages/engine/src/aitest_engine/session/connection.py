@@ -21,6 +21,7 @@ from aitest_engine.runtime.process import Runtime
 from aitest_engine.session.local_tools import LocalTools
 from aitest_engine.session.message import Message
 from aitest_engine.session.setup import Setup
+from aitest_engine.session.subagent_watch import SubagentWatch
 from aitest_engine.session.tool_hooks import ToolHooks
 from aitest_engine.session.traffic import Traffic
 from aitest_engine.tools.base import LocalTool, ToolOutput
@@ -51,7 +52,12 @@ class Connection:
         self.setup, self.runtime, self.message = setup, runtime, first
         self._tasks, self._retire_runtime = tasks, retire_runtime
         self.subagents: dict[str, ev.SubagentStarted] = {}
-        self.hooks = ToolHooks(setup, setup.boundary(runtime.temporary), lambda: self.message)
+        self.subagent_watch = SubagentWatch(
+            setup.scratch / "subagents", lambda folder: self.sdk.log_subagents_to(folder)
+        )
+        self.hooks = ToolHooks(
+            setup, setup.boundary(runtime.temporary), lambda: self.message, self.subagent_watch
+        )
         self._local_tools = LocalTools(setup, lambda: self.message)
         self._traffic = Traffic(setup.agent, model, self.subagents)
         self.tools_changed = False

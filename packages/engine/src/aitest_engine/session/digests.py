@@ -21,11 +21,13 @@ from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
 from aitest_engine.models.replay.swaps import Swaps, path_pairs
 from aitest_engine.session.preflight import Inventory
 from aitest_engine.session.setup import Setup
+from aitest_engine.wire.messages import Reply
 from aitest_engine.wire.script import ScriptedModel
-from aitest_evidence.mapping import map_text
+from aitest_evidence.mapping import Place, map_leaves, map_text
 
 _NOT_CONTENT = re.compile(r"\..*|__pycache__|node_modules|evals|aitest-reports|Thumbs\.db")
 _OF_THE_MODEL = ("model_id", "wire_model", "max_prompt_tokens", "max_output_tokens")
+_REPLY_IN_4_1 = ("text", "calls", "reasoning", "usage", "model")
 _SKILL_FOLDERS = ("references", "scripts", "assets")
 _NOT_AN_AGENTS_MEANING = ("id", "path", "pluginId", "source", "mcpServers", "mcp_servers")
 
@@ -69,7 +71,7 @@ def _inputs(
     yield "model", [agent.model, *settings, _plain(agent.extra_config.get("model_capabilities"))]
     if isinstance(agent.provider, ScriptedModel):
         scripts = {"_main": agent.provider.main, "_subagents": agent.provider.subagents}
-        yield "script", _plain(scripts)
+        yield "script", _plain(map_leaves(scripts, _as_first_hashed))
     replaced = _plain(agent.extra_config.get("system_message"))
     yield "instructions", [agent.instructions, agent.system_message_mode, replaced]
     yield (
@@ -111,6 +113,13 @@ def _inputs(
 def _plain(value: Any) -> Any:
     """As JSON. Of anything else, such as a function, only its presence counts."""
     return msgspec.to_builtins(value, enc_hook=lambda _: "<object>")
+
+
+def _as_first_hashed(step: Any, _: Place) -> Any:
+    """A reply without the fields that it has gained since 4.1, unless it uses them."""
+    if not isinstance(step, Reply):
+        return step
+    return {k: v for k, v in vars(step).items() if v is not None or k in _REPLY_IN_4_1}
 
 
 def _skill(file: Path, busy: list[Path]) -> list[Any]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from functools import partial
 
 import anyio
@@ -12,6 +14,7 @@ import anyio
 from aitest_engine.callbacks import Caller
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.log import EventLog
+from aitest_engine.capture.model_events import Answered
 from aitest_engine.capture.transcript import usage_info
 from aitest_engine.config.prompt import Prompt
 from aitest_engine.errors import RunStopped
@@ -40,13 +43,14 @@ class Message:
         self._stopped: RunStopped | None = None
         self._is_halted = self._prompt_sent = self._is_idle = self._is_concluded = False
         self._work: anyio.CancelScope | None = None
-        self._began = time.perf_counter()
+        self._began, self.started_at = time.perf_counter(), datetime.now(UTC)
         self._deadline: float | None = None
         self._last_error: ev.SessionError | None = None
         self._turn_reserved: set[str | None] = set()
-        # For each call that waits to be admitted, those before it in its reply.
-        self._earlier_calls: dict[str, list[str]] = {}
-        self._running_calls: dict[str, str | None] = {}  # With the agent of each.
+        # By agent, since two may use the same call id.
+        self._waiting_calls: dict[str | None, list[str]] = defaultdict(list)
+        self._running_calls: set[tuple[str | None, str]] = set()
+        self._calls_unlisted: set[str | None] = set()
         self._hooks_released = anyio.Event()
 
     @property
@@ -90,6 +94,7 @@ class Message:
     def start_clock(self, timeout_s: float) -> None:
         assert self._work is not None
         self._began = time.perf_counter()  # Or the first run would seem slower than the rest.
+        self.started_at = datetime.now(UTC)
         self._deadline = self._work.deadline = anyio.current_time() + timeout_s
 
     def begin_sending(self, limits: Limits) -> None:
@@ -156,16 +161,15 @@ class Message:
                 self.reserve_turn(event.agent_id)  # For a request that nothing announced.
                 if self._stopped:
                     self._halt()
-            case ev.Usage() | ev.Compacted() as paid:
-                if usage := paid if isinstance(paid, ev.Usage) else paid.usage():
-                    self._count(partial(self._limits.take_usage, usage_info(usage)))
-            case ev.AssistantMessage(model=str()) as message:
-                self._replied(message, event.agent_id)
+            case ev.Usage() | ev.Compacted() | Answered() as paid:
+                self._paid(paid, event.agent_id)
+            case ev.AssistantMessage(model=str()) | ev.HookStarted() as announcement:
+                self._announced(announcement, event.agent_id)
             case ev.ServerChanged(status="failed") as server if event.agent_id:
                 cause = f"A subagent's MCP server {server.server_name!r} failed: {server.error}"
                 self.stop(RunStopped("execution_error", cause))
             case ev.ToolCompleted(tool_call_id=call_id):
-                self._completed(call_id)
+                self._completed(call_id, event.agent_id)
             case ev.SessionError() as error if event.agent_id is None:
                 self._last_error = error
             # The idle event of an earlier message's abort can come late.
@@ -178,21 +182,38 @@ class Message:
         self._is_idle = True
         self.log.wake()
 
-    def _replied(self, message: ev.AssistantMessage, agent_id: str | None) -> None:
-        if agent_id is None and (message.content or message.tool_requests):
-            self._last_error = None
-        if not message.chunk_index:
-            self._turn_reserved.discard(agent_id)
-        if message.tool_requests:
-            self.reserve_turn(agent_id)
-            calls = [request.tool_call_id for request in message.tool_requests]
-            self._earlier_calls |= {id_: calls[:index] for index, id_ in enumerate(calls)}
+    def _paid(self, paid: ev.Usage | ev.Compacted | Answered, agent_id: str | None) -> None:
+        if isinstance(paid, Answered):
+            if tokens := paid.tokens_beside_output:
+                model = paid.response_chunk.model or ""
+                self._count(partial(self._limits.take_more_output, model, tokens))
+        elif usage := paid if isinstance(paid, ev.Usage) else paid.usage():
+            self._count(partial(self._limits.take_usage, usage_info(usage)))
+            if usage.is_of_a_reply:  # Not every reply has a message, but each has its usage.
+                self._turn_reserved.discard(agent_id)
+                self._waiting_calls[agent_id] = []
+                if usage.num_tool_calls:
+                    self._calls_unlisted.add(agent_id)
+                    self.reserve_turn(agent_id)
 
-    def _completed(self, call_id: str) -> None:
+    def _announced(self, event: ev.AssistantMessage | ev.HookStarted, agent_id: str | None) -> None:
+        """Line up a reply's calls. If one has odd arguments, only their hook lists them."""
+        if isinstance(event, ev.AssistantMessage):
+            calls = [request.tool_call_id for request in event.tool_requests]
+            if agent_id is None and (event.content or calls):
+                self._last_error = None
+        else:
+            calls = [call.id for call in event.input.tool_calls if agent_id in self._calls_unlisted]
+        if calls:
+            self._calls_unlisted.discard(agent_id)
+            self._waiting_calls[agent_id] += calls
+            self.reserve_turn(agent_id)
+
+    def _completed(self, call_id: str, agent_id: str | None) -> None:
         """A call that was denied, or does not exist, ends without a hook."""
-        self._earlier_calls.pop(call_id, None)
-        if call_id in self._running_calls:
-            del self._running_calls[call_id]
+        self._leave_line(call_id, agent_id)
+        if (agent_id, call_id) in self._running_calls:
+            self.call_ran(call_id, agent_id)
             if self._stopped and not self._running_calls:
                 self._halt()
 
@@ -222,14 +243,15 @@ class Message:
             self._turn_reserved.add(agent_id)
             self._count(self._limits.take_turn)
 
-    async def wait_in_line(self, call_id: str) -> None:
+    async def wait_in_line(self, call_id: str, agent_id: str | None) -> None:
         """Calls are admitted in the model's order, once their reply's usage has been counted."""
-        waiting = self._earlier_calls
-        await self.log.catch_up(
-            lambda: call_id in waiting and not waiting.keys() & waiting[call_id]
-        )
-        waiting.pop(call_id, None)
+        await self.log.catch_up(lambda: self._waiting_calls[agent_id][:1] == [call_id])
+        self._leave_line(call_id, agent_id)
         self.log.wake()
+
+    def _leave_line(self, call_id: str, agent_id: str | None) -> None:
+        with suppress(ValueError):
+            self._waiting_calls[agent_id].remove(call_id)
 
     def admit(self, call_id: str, agent_id: str | None, *, only_waits: bool) -> RunStopped | None:
         """Count a call that has waited in line. Returns why it may not run, if it may not."""
@@ -240,15 +262,15 @@ class Message:
         else:
             self.log.note(ev.Admitted(call_id), agent_id)
             if not only_waits:
-                self._running_calls[call_id] = agent_id
+                self._running_calls.add((agent_id, call_id))
         return self._stopped
 
-    def call_ran(self, call_id: str) -> None:
-        self._running_calls.pop(call_id, None)
+    def call_ran(self, call_id: str, agent_id: str | None) -> None:
+        self._running_calls.discard((agent_id, call_id))
 
     async def hold_if_stopped(self, agent_id: str | None) -> None:
         """Keep this agent from its next request, unless a call of its own will still do that."""
-        if self._stopped and agent_id not in self._running_calls.values():
+        if self._stopped and all(agent != agent_id for agent, _ in self._running_calls):
             if not self._running_calls:
                 self._halt()
             await self.hold()

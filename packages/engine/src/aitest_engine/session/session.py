@@ -106,6 +106,7 @@ class Session:
         self._workspace: Path | None = None
         self._folders: Mapping[str, str] = {}
         self._readings = _Readings(Prices({}))
+        self._conversation_id = uuid.uuid4().hex
         self._turns = 0
         self._premium_requests: float | None = 0.0
         self._has_started = False
@@ -216,6 +217,7 @@ class Session:
         with message.until_halted(partial(self._why_timed_out, message)):
             await self._converse(message, purses)
         await connection.abort()
+        await connection.subagent_watch.catch_up(message)
         with message.capturing("The whole of a long output"):
             await self._read_long_outputs(message)
         if message.prompt_sent:
@@ -233,7 +235,9 @@ class Session:
         connection, readings = self.connection, self._readings
         message.raise_if_stopped()
         connection.raise_if_lost()
-        readings.prices = load_prices(self._surroundings.pricing_root)
+        # A recording has each reply's charge too, if it had one.
+        charged = connection.setup.route.hosted or self._model.source == "replay"
+        readings.prices = load_prices(self._surroundings.pricing_root, charges_reported=charged)
         limits = Allowance(
             self._model.limits(self._agent), readings.prices, purses, self._model.source
         )
@@ -334,6 +338,8 @@ class Session:
         stopped, inventory = message.stopped, self._inventory
         return Facts(
             run_id=uuid.uuid4().hex,
+            conversation_id=self._conversation_id,
+            started=message.started_at,
             source=self._model.source,
             prices=readings.prices,
             stop_reason=stopped.reason if stopped else "completed",

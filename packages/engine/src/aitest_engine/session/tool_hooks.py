@@ -20,6 +20,7 @@ from aitest_engine.guards.permissions import EDITING_TOOLS, SHELL_TOOLS, decide
 from aitest_engine.runtime.sdk_permissions import ask_sdk_handler
 from aitest_engine.session.message import Message
 from aitest_engine.session.setup import Setup
+from aitest_engine.session.subagent_watch import SubagentWatch
 from aitest_evidence import Permission, to_json_value
 
 Hook = Callable[[dict[str, Any], Any], Awaitable[Any]]
@@ -38,8 +39,13 @@ class ToolHooks:
     """Runs the user's hooks, then the limits and the guards."""
 
     def __init__(
-        self, setup: Setup, boundary: Boundary, message_in_flight: Callable[[], Message]
+        self,
+        setup: Setup,
+        boundary: Boundary,
+        message_in_flight: Callable[[], Message],
+        subagents: SubagentWatch,
     ) -> None:
+        self._subagents = subagents
         self._setup, self._boundary, self._message_in_flight = setup, boundary, message_in_flight
         self._asks_permission: set[str] = {*SHELL_TOOLS, *EDITING_TOOLS}
         self._admitted_tools: set[str] = set()
@@ -106,7 +112,7 @@ class ToolHooks:
         call_id, agent_id = given["toolCallId"], given.get("agentId")
         answer = await self._users_hook("on_pre_tool_use", given, context)
         answer = dict(answer) if isinstance(answer, Mapping) else {}
-        await message.wait_in_line(call_id)
+        await message.wait_in_line(call_id, agent_id)
         if answer.get("modifiedArgs") is not None:
             used = ev.ArgumentsUsed(call_id, to_json_value(answer["modifiedArgs"])[0])
             message.log.note(used, agent_id)
@@ -116,6 +122,8 @@ class ToolHooks:
             await message.hold_if_stopped(agent_id)
             return _deny(refusal.message)
         self._admitted_tools.add(tool)
+        if tool == "task":
+            await self._subagents.begin(message)
         # A hook's `allow` skips the request for permission, and with it the guards.
         if answer.get("permissionDecision") == "allow":
             del answer["permissionDecision"]
@@ -132,7 +140,9 @@ class ToolHooks:
         if isinstance(answer, Mapping) and "modifiedResult" in answer:
             whole = ev.WholeOutput(call_id, given["toolResult"]["textResultForLlm"])
             message.log.note(whole, agent_id)
-        message.call_ran(call_id)
+        if agent_id:  # Its log may have tokens that count against a limit.
+            await self._subagents.catch_up(message)
+        message.call_ran(call_id, agent_id)
         if message.stopped:
             message.log.note(ev.Held(call_id, _completion(call_id, given)), agent_id)
         await message.hold_if_stopped(agent_id)

@@ -144,3 +144,9 @@ class Reply:
     """None reports no usage at all."""
     model: str | None = None
     """The model that answers, if it is not the one that was asked."""
+    finish_reason: str | None = None
+    """As a `Turn` has it. By default the reply is whole. With `refusal`, `text` is the refusal."""
+    commentary: str | None = None
+    """What GPT says before its final answer."""
+    ai_credits: float | None = None
+    """The charge that the reply reports, as hosted Copilot's do."""

@@ -37,22 +37,37 @@ def fresh_id(prefix: str) -> str:
     return f"{prefix}_{uuid.uuid4().hex[:24]}"
 
 
+def charge_of(reply: Reply) -> Json:
+    """The field in which hosted Copilot reports a charge, on any wire."""
+    if reply.ai_credits is None:
+        return {}
+    return {"copilot_usage": {"total_nano_aiu": round(reply.ai_credits * 1e9), "token_details": []}}
+
+
 def write_chat_reply(request: ModelRequest, reply: Reply) -> Body:
+    reason = reply.finish_reason or ("tool_calls" if reply.calls else "stop")
     message: Json = {"role": "assistant", "content": reply.text}
+    if reason == "refusal":
+        reason, message = "stop", {**message, "content": None, "refusal": reply.text}
     if reply.reasoning is not None:
         message["reasoning_content"] = reply.reasoning
     if reply.calls:
         message["tool_calls"] = [_tool_call(request, *each) for each in enumerate(reply.calls)]
+    parts = [message]
+    if reply.commentary:  # The runtime reads several choices as the parts of one reply.
+        comment = {"role": "assistant", "content": reply.commentary, "phase": "commentary"}
+        parts = [comment, {**message, "phase": "final_answer"}]
     head = {"id": fresh_id("chatcmpl"), "created": 0, "model": reply.model or request.model}
-    usage = {"usage": _usage(reply.usage)} if reply.usage else {}
-    ending = {"index": 0, "finish_reason": "tool_calls" if reply.calls else "stop"}
+    tail = ({"usage": _usage(reply.usage)} if reply.usage else {}) | charge_of(reply)
+    endings = [{"index": index, "finish_reason": reason} for index in range(len(parts))]
     if not request.stream:
-        choices = [{**ending, "message": message}]
-        return json_body({**head, "object": "chat.completion", "choices": choices, **usage})
+        choices = [{**end, "message": part} for end, part in zip(endings, parts, strict=True)]
+        return json_body({**head, "object": "chat.completion", "choices": choices, **tail})
     head["object"] = "chat.completion.chunk"
+    deltas = [{"index": i, "finish_reason": None, "delta": part} for i, part in enumerate(parts)]
     chunks = [
-        {**head, "choices": [{"index": 0, "finish_reason": None, "delta": message}]},
-        {**head, "choices": [{**ending, "delta": {}}], **usage},
+        {**head, "choices": deltas},
+        {**head, "choices": [{**end, "delta": {}} for end in endings], **tail},
     ]
     return event_stream(chunks, end=b"data: [DONE]\n\n")
 

@@ -134,7 +134,7 @@ class Turn(Struct, kw_only=True, gc=False):
     request for the `continuation` of a cut reply, a `notification` of background work, a `notice`
     in place of something withheld, or the JSON of a `server_tool` that the provider ran."""
     model_view: Added[str] = None
-    """4.2. A prompt as the model got it, where more than the time was added to it; else null."""
+    """4.2. A prompt with all that was sent along, such as reminders; null if only the time was."""
 
     def __repr__(self) -> str:
         calls = f", calls {[call.name for call in self.tool_calls]}" if self.tool_calls else ""

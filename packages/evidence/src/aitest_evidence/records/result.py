@@ -109,7 +109,7 @@ class EvalResult(Struct, kw_only=True, dict=True):
     configuration: dict[str, Any] | None
     """The settings that are safe to save."""
     turns: list[Turn]
-    """The prompt, then what was sent with it, and then the conversation in its order."""
+    """The conversation, in the order in which it happened."""
     attachments: list[str] | None
     """4.1. The names of what was attached to the prompt."""
     reasoning_traces: list[str]

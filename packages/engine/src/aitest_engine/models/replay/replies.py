@@ -42,16 +42,21 @@ class Track:
         return Reply(
             text=translation.text(turn.content) or (None if turn.tool_calls else ""),
             calls=tuple(_call(call, request.tools, translation) for call in turn.tool_calls),
+            commentary=turn.commentary and translation.text(turn.commentary),
+            finish_reason=turn.finish_reason,
             reasoning="\n\n".join(thoughts) or None,
             usage=_usage(usage) if usage else None,
             model=usage.model if usage else None,
+            ai_credits=usage.ai_credits if usage else None,
         )
 
 
 def _call(call: ToolCall, tools: Sequence[ToolInfo], translation: Translation) -> Call:
     asked = call.arguments if call.requested_arguments is None else call.requested_arguments
-    if not asked and (broken := _BROKEN_ARGUMENTS.match(call.result or "")):
+    if not call.arguments and (broken := _BROKEN_ARGUMENTS.match(call.result or "")):
         return Call(call.name, translation.text(broken[1]), call.call_id)
+    if (call.error or "").startswith("Expected JSON object") and "input" in asked:
+        return Call(call.name, translation.text(str(asked["input"])), call.call_id)
     arguments = translation.arguments(call.name, asked)
     is_free_form = any(tool.name == call.name and tool.input_schema is None for tool in tools)
     text = arguments.get("input") if is_free_form else None

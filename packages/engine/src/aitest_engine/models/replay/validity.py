@@ -43,9 +43,11 @@ def _flaws(recorded: EvalResult) -> Iterator[str]:
     for _, run in recorded.walk():
         if run.compactions:
             yield "its conversation was compacted, which only a live model can do"
-        if any(turn.role == "system" for turn in run.turns):
+        # In 4.1 a turn has no kind, and each of the runtime's was a notification.
+        if any(t.role == "system" and t.kind in (None, "notification") for t in run.turns):
             yield "background work notified the model, at a moment that a replay cannot repeat"
-        if any(one.role == other.role == "assistant" for one, other in pairwise(run.turns)):
+        roles = (turn.role for turn in run.turns if turn.role != "system")
+        if ("assistant", "assistant") in pairwise(roles):
             yield "a reply was cut off or empty, and the runtime asked the model to go on"
 
 
