@@ -13,6 +13,7 @@ import pytest
 
 from aitest_engine import CopilotEval, run_copilot
 from aitest_engine.testing import say
+from aitest_evidence import redacted
 from pytest_skill_engineering.commands.main import main
 from support.hosted import MODELS, TOKEN, HostedCopilot
 from support.runs import play
@@ -182,4 +183,4 @@ async def test_a_stored_login_works_for_doctor_and_for_runs(doctor, tmp_path, mo
         assert hosted.requests == []
         result = await run_copilot(CopilotEval(model="gpt-5.6-luna"), "Hi.")
     assert result.success, result.error
-    assert result.final_response == "It is [REDACTED:login]"
+    assert redacted(result).final_response == "It is [REDACTED:login]"

@@ -3,11 +3,13 @@ import base64
 import msgspec
 import pytest
 
-from aitest_engine import CLITool, CopilotEval, Redactor, run_copilot
+from aitest_engine import CLITool, CopilotEval, Harness, Redactor, run_copilot
 from aitest_engine.guards.secrets import is_hidden, secrets_in
-from aitest_engine.testing import call, say
+from aitest_engine.testing import ScriptedModel, Usage, call, say
+from aitest_evidence import redacted
 from support.model_server import API_KEY, HttpError
 from support.probe_server import probe
+from support.replays import saved
 from support.runs import agent_named, assert_whole, play, served, shell, task
 
 TOKEN = "made-up-0123456789-token-value"
@@ -40,10 +42,10 @@ async def test_the_shell_and_cli_tools_see_only_what_was_passed(serve, monkeypat
     for seen in (in_shell, in_proc, in_tool):
         names = {line.partition("=")[0] for line in seen.replace("\0", "\n").splitlines()}
         assert names & parent.keys() == {"COLOUR"}
-    assert "BANK_KEY=[REDACTED:BANK_KEY]\n" in in_shell
-    assert "BANK_KEY=[REDACTED:BANK_KEY]\n" in in_tool
-    assert server.requests[-1].last_result == TOKEN  # A server inherits what it would anywhere.
-    assert in_server == "[REDACTED:GITHUB_TOKEN]"
+    assert "BANK_KEY=it's passed-0001\n" in in_shell
+    assert "BANK_KEY=it's passed-0001\n" in in_tool
+    assert in_server == TOKEN  # A server inherits what it would anywhere.
+    assert redacted(result).all_tool_calls[-1].result == "[REDACTED:GITHUB_TOKEN]"
 
 
 async def test_a_secret_is_redacted_everywhere_and_the_places_are_named():
@@ -57,8 +59,11 @@ async def test_a_secret_is_redacted_everywhere_and_the_places_are_named():
         mcp_servers={"p": probe(BANK_TOKEN=TOKEN)},
     )
     assert_whole(result)
-    assert TOKEN.encode() not in msgspec.json.encode(result)
-    assert result.all_tool_calls[0].result.startswith("[REDACTED:")
+    [kept] = saved(result)
+    assert TOKEN.encode() not in msgspec.json.encode(kept)
+    assert kept.all_tool_calls[0].result.startswith("[REDACTED:")
+    assert result.subagent_invocations[0].result.final_response == TOKEN
+    assert kept.redactions == result.redactions
     expected = {
         "turns[1].tool_calls[0].arguments.command",
         "effective_system_prompt",
@@ -70,14 +75,19 @@ async def test_a_secret_is_redacted_everywhere_and_the_places_are_named():
 
 async def test_an_error_that_quotes_the_key_is_redacted(serve):
     result = await run_copilot(served(serve([HttpError(400, f"Bad key {API_KEY}.")])), "Go.")
-    assert "Bad key" in result.error
-    assert API_KEY.encode() not in msgspec.json.encode(result)
+    assert f"Bad key {API_KEY}" in result.error
+    assert API_KEY.encode() not in msgspec.json.encode(saved(result))
+    with pytest.raises(AssertionError, match=r"Bad key \[REDACTED:provider"):
+        bool(result)
 
 
 async def test_a_secret_that_is_one_of_our_words_leaves_the_result_valid():
-    result = await play(secrets=["completed", "Done", "user"])
-    assert (result.stop_reason, result.turns[0].role) == ("completed", "user")
-    assert result.final_response == "[REDACTED:secrets.1]."
+    usage = Usage(73519042, 1)
+    model = ScriptedModel([say("It is 73519042.", usage=usage)])
+    agent = CopilotEval(provider=model, secrets=["baseline", "73519042"])
+    [kept] = saved(await run_copilot(agent, "Go.", harness=Harness(comparison_role="baseline")))
+    assert (kept.comparison_role, kept.usage[0].input_tokens) == ("baseline", 73519042)
+    assert kept.final_response == "It is [REDACTED:secrets.1]."
 
 
 @pytest.mark.parametrize(
@@ -131,7 +141,7 @@ def test_what_programs_need_is_not_hidden(name):
 
 
 @pytest.mark.parametrize(
-    ("text", "redacted"),
+    ("text", "expected"),
     [
         (f"a {TOKEN}{TOKEN} b", "a [REDACTED:bank.token][REDACTED:bank.token] b"),
         (f"'{TOKEN[:14]}...{TOKEN[-13:]}'", "'[REDACTED:bank.token]...[REDACTED:bank.token]'"),
@@ -142,7 +152,7 @@ def test_what_programs_need_is_not_hidden(name):
         ("[REDACTED:bank.token] token", "[REDACTED:bank.token] [REDACTED:secrets.1]"),
     ],
 )
-def test_the_forms_in_which_a_secret_is_found(text, redacted):
+def test_the_forms_in_which_a_secret_is_found(text, expected):
     redactor = Redactor()
     servers = {
         "bank": {
@@ -151,7 +161,7 @@ def test_the_forms_in_which_a_secret_is_found(text, redacted):
         }
     }
     redactor.learn(CopilotEval(mcp_servers=servers, secrets=['two\nlines "q"', "token"]))
-    assert redactor.text(text + " ordinary-name") == redacted + " ordinary-name"
+    assert redactor.text(text + " ordinary-name") == expected + " ordinary-name"
 
 
 def test_the_ends_of_a_shortened_secret_are_redacted_and_other_dots_are_left():

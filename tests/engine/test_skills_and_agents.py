@@ -140,7 +140,7 @@ async def test_each_part_of_a_plugin_takes_effect(tmp_path, monkeypatch):
     assert_whole(result)
     assert result.skill_was_invoked("audit")
     assert [c.result for c in result.all_tool_calls[1:]] == [
-        "[REDACTED:LEDGER_API_KEY]",
+        "ledger-key-0001",
         "hidden\n",
         "Counted.",
     ]

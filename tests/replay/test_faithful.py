@@ -14,30 +14,18 @@ from aitest_engine.testing import Usage, call, say
 from support.hosted import HostedCopilot
 from support.model_server import WIRES, HttpError
 from support.probe_server import probe
-from support.replays import assert_drift, assert_replayed, replay, replaying
-from support.runs import agent_named, assert_whole, scripted, served, shell, task, write_skill
+from support.replays import (
+    assert_drift,
+    assert_replayed,
+    found,
+    reacting,
+    record,
+    replay,
+    replaying,
+)
+from support.runs import agent_named, scripted, served, shell, task, write_skill
 
 PATCH = "*** Begin Patch\n*** Add File: a.txt\n+Ready\n*** End Patch"
-
-
-async def record(agent, prompt="Go.", **settings):
-    result = await run_copilot(agent, prompt, harness=Harness(**settings))
-    assert_whole(result)
-    return result
-
-
-def reacting(*steps, **settings):
-    """A model whose steps may be functions of the request, as a real one reads its results."""
-
-    def model(request):
-        step = steps[request.turn] if request.turn < len(steps) else say("Done.")
-        return step(request) if callable(step) else step
-
-    return ScriptedModel(model, **settings)
-
-
-def found(pattern, request):
-    return re.search(pattern, request.last_result)[1]
 
 
 @pytest.mark.parametrize("wire", WIRES)
@@ -303,28 +291,6 @@ async def test_a_path_that_gains_a_space_stays_one_word(tmp_path):
         result = await replay(result, agent, folders={"data": folder})
         assert_replayed(result)
         assert result.all_tool_calls[0].result == "Ready\n" * 3 + f"{folder}/a\nReady\n"
-
-
-async def test_a_secret_is_restored_and_is_no_drift():
-    def with_secret(secret, *, known=True):
-        def fetch() -> str:
-            """Fetch the key."""
-            return f"key={secret} (valid)"
-
-        def use(key: str) -> str:
-            """Use the key."""
-            return "accepted" if key == secret else "refused"
-
-        model = reacting(call("fetch"), lambda r: call("use", key=found(r"key=(\S+)", r)))
-        return CopilotEval(provider=model, tools=[fetch, use], secrets=[secret] * known)
-
-    recorded = await record(with_secret("made-up-first"))
-    assert recorded.tool_call_arg("use", "key") == "[REDACTED:secrets.0]"
-    result = await replay(recorded, with_secret("made-up-second"))
-    assert_replayed(result)
-    assert result.tool_call_arg("use", "key") == "[REDACTED:secrets.0]"
-    without = await replay(recorded, with_secret("none", known=False))
-    assert_drift(without, "use with", "the secret [REDACTED:secrets.0]")
 
 
 async def test_a_hook_changes_the_arguments_once():

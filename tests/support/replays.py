@@ -1,7 +1,31 @@
 """Short ways to replay a run, for the tests of replays."""
 
-from aitest_engine import Harness, Replay, run_copilot
+import re
+
+from aitest_engine import Harness, Replay, ScriptedModel, run_copilot
+from aitest_engine.testing import say
 from aitest_evidence import TestReport, decode_entries, encode_entries
+from support.runs import assert_whole
+
+
+async def record(agent, prompt="Go.", **settings):
+    result = await run_copilot(agent, prompt, harness=Harness(**settings))
+    assert_whole(result)
+    return result
+
+
+def reacting(*steps, **settings):
+    """A model whose steps may be functions of the request, as a real one reads its results."""
+
+    def model(request):
+        step = steps[request.turn] if request.turn < len(steps) else say("Done.")
+        return step(request) if callable(step) else step
+
+    return ScriptedModel(model, **settings)
+
+
+def found(pattern, request):
+    return re.search(pattern, request.last_result)[1]
 
 
 def saved(*results):

@@ -7,7 +7,7 @@ import psutil
 
 from aitest_engine import CopilotEval, run_copilot
 from aitest_engine.testing import ScriptedModel, call, say
-from aitest_evidence import TestReport, decode_entries, encode_entries
+from aitest_evidence import TestReport, decode_entries, encode_entries, redacted
 
 
 def scripted(*steps, subagents=None, **fields):
@@ -55,7 +55,7 @@ def write_skill(folder, name, description="Use it for refunds.", body="Ask for t
 
 def savable(result):
     entry = TestReport(name="case", outcome="passed", duration_ms=0.0, eval_result=result)
-    assert decode_entries(encode_entries([entry]))[0].eval_result == result
+    assert decode_entries(encode_entries([entry]))[0].eval_result == redacted(result)
     return result
 
 

@@ -34,6 +34,7 @@ from aitest_evidence.records.result import (
     StopReason,
     SubagentInvocation,
 )
+from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.report import Environment, SuiteReport
 from aitest_evidence.text import printable
 from aitest_evidence.views.grading import export_grading
@@ -80,5 +81,6 @@ __all__ = [
     "merge_reports",
     "printable",
     "recover_suite_report",
+    "redacted",
     "to_json_value",
 ]

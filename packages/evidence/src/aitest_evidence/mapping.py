@@ -15,12 +15,12 @@ def map_leaves(
     change: Callable[[Any, Place], Any],
     place: Place = None,
     *,
-    keys: bool = False,
+    keys: Callable[[Any, Place], Any] | None = None,
     keep_tuples: bool = False,
 ) -> Any:
     """A copy in dicts and lists, with `change` applied to all that is no mapping, list or tuple.
 
-    With `keys`, each key is changed too, and has the place of its mapping.
+    `keys` changes each key, which has the place of its mapping.
     """
 
     def walk(part: Any, at: Place) -> Any:
@@ -30,7 +30,7 @@ def map_leaves(
             items = [walk(item, (at, index)) for index, item in enumerate(part)]
             return tuple(items) if keep_tuples and isinstance(part, tuple) else items
         if isinstance(part, Mapping):
-            names = [change(key, at) for key in part] if keys else part
+            names = [keys(key, at) for key in part] if keys else part
             pairs = zip(names, part.values(), strict=True)
             return {name: walk(item, (at, str(name))) for name, item in pairs}
         return change(part, at)
@@ -44,7 +44,7 @@ def map_text(value: Any, change: Callable[[str], str], *, keys: bool = False) ->
     def leaf(part: Any, _: Place) -> Any:
         return change(os.fspath(part)) if isinstance(part, str | os.PathLike) else part
 
-    return map_leaves(value, leaf, keys=keys)
+    return map_leaves(value, leaf, keys=leaf if keys else None)
 
 
 def describe_place(place: Place) -> str:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from msgspec import Struct
-
 from aitest_evidence.records.entry import TestReport
+from aitest_evidence.redaction.routes import Record, redacted
 from aitest_evidence.text import excerpt
 from aitest_evidence.totals import known_total
 from aitest_evidence.views import rows
@@ -15,7 +14,7 @@ from aitest_evidence.views.executions import executions_of
 from aitest_evidence.views.rates import PassRate, pass_rates
 
 
-class Environment(Struct, kw_only=True):
+class Environment(Record, kw_only=True):
     """What produced the evidence."""
 
     packages: dict[str, str]
@@ -32,7 +31,7 @@ class Environment(Struct, kw_only=True):
     """Whether the tree had uncommitted changes."""
 
 
-class SuiteReport(Struct, kw_only=True):
+class SuiteReport(Record, kw_only=True, dict=True):
     """One evidence file."""
 
     schema_version: str
@@ -62,7 +61,7 @@ class SuiteReport(Struct, kw_only=True):
     tests: list[TestReport]
     """One entry for each captured run."""
 
-    def __repr__(self) -> str:
+    def _describe(self) -> str:
         notes = ", cut short" if self.complete is False else ""
         if self.errors:
             notes += f", {len(self.errors)} error(s)"
@@ -111,12 +110,12 @@ class SuiteReport(Struct, kw_only=True):
         In all three tables `entry` is the position in `tests`. Sort by it for that order: a row
         with a column's first value moves up into the first 100, where polars looks for types.
         """
-        return rows.run_rows(self.tests)
+        return rows.run_rows(redacted(self.tests))
 
     def tool_call_rows(self) -> list[dict[str, Any]]:
         """One flat row for each tool call. `subagent` is None for the agent's own."""
-        return rows.tool_call_rows(self.tests)
+        return rows.tool_call_rows(redacted(self.tests))
 
     def usage_rows(self) -> list[dict[str, Any]]:
         """One flat row for each model request. `subagent` is None for the agent's own."""
-        return rows.usage_rows(self.tests)
+        return rows.usage_rows(redacted(self.tests))

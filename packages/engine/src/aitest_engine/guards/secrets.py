@@ -94,8 +94,7 @@ def is_hidden(name: str, value: str) -> bool:
 
 
 def secrets_of(agent: AgentConfig, environment: Mapping[str, str]) -> Iterator[Secret]:
-    """Everything that is redacted from this agent's runs."""
-    yield from ((f"secrets.{index}", value) for index, value in enumerate(agent.secrets))
+    """The secrets in the environment and in this agent's settings."""
     yield from _in_settings("", {**environment})
     yield from _in_settings("", agent.env)
     yield from _in_settings("provider.", agent.provider)

@@ -35,6 +35,8 @@ class Inputs:
 
     prompt: Prompt
     digests: dict[str, str]
+    digests_with: Callable[[Callable[[str], str], Collection[str]], dict[str, str]]
+    """Takes some of them again, with another function to redact their texts."""
     folders: Mapping[str, str]
     """The folders whose paths differ between runs, by name."""
     tool_names: Collection[str]

@@ -42,7 +42,7 @@ class Conversation:
         self, agent: AgentConfig, harness: Harness, shared: Shared, loop: asyncio.AbstractEventLoop
     ) -> None:
         self._agent, self._harness, self._shared, self._loop = agent, harness, shared, loop
-        self._redactor = Redactor()
+        self._redactor = Redactor(for_one_conversation=True)
         self._redactor.learn(agent)
         self._surroundings = Surroundings.of(harness, Path.cwd())
         self._post, self._inbox = anyio.create_memory_object_stream[_Sent | _EndSession](math.inf)

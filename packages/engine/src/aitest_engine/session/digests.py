@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import filterfalse
 from pathlib import Path
@@ -17,13 +17,13 @@ from typing import Any
 import msgspec
 
 from aitest_engine.config.prompt import Prompt
-from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
 from aitest_engine.models.replay.swaps import Swaps, path_pairs
 from aitest_engine.session.preflight import Inventory
 from aitest_engine.session.setup import Setup
 from aitest_engine.wire.messages import Reply
 from aitest_engine.wire.script import ScriptedModel
 from aitest_evidence.mapping import Place, map_leaves, map_text
+from aitest_evidence.redaction.redactor import PLACEHOLDER
 
 _NOT_CONTENT = re.compile(r"\..*|__pycache__|node_modules|evals|aitest-reports|Thumbs\.db")
 _OF_THE_MODEL = ("model_id", "wire_model", "max_prompt_tokens", "max_output_tokens")
@@ -32,27 +32,32 @@ _SKILL_FOLDERS = ("references", "scripts", "assets")
 _NOT_AN_AGENTS_MEANING = ("id", "path", "pluginId", "source", "mcpServers", "mcp_servers")
 
 
-def input_digests(
-    prompt: Prompt,
-    setup: Setup,
-    inventory: Inventory,
-    redactor: Redactor,
-    folders: Mapping[str, str],
-) -> dict[str, str]:
-    named = Swaps(
-        (form, f"<{name}>") for name, path in folders.items() for form, _ in path_pairs(path, path)
-    )
+class InputDigests:
+    """Reads the inputs once. Their digests can be taken again when more secrets are known."""
 
-    def portable(text: str) -> str:
-        # Without secrets: one may change between runs, and its hash would help to guess it.
-        return REDACTION_MARK.sub("<secret>", redactor.text(named(text))).replace("\r\n", "\n")
+    def __init__(
+        self, prompt: Prompt, setup: Setup, inventory: Inventory, folders: Mapping[str, str]
+    ) -> None:
+        self._named = Swaps(
+            (form, f"<{name}>")
+            for name, path in folders.items()
+            for form, _ in path_pairs(path, path)
+        )
+        busy = [Path(folders[name]) for name in ("project", "workspace") if name in folders]
+        self._inputs = dict(_inputs(prompt, setup, inventory, busy))
 
-    def digest(value: Any) -> str:
-        plain = map_text(value, portable, keys=True)
-        return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()
+    def __call__(
+        self, redact: Callable[[str], str], keys: Iterable[str] | None = None
+    ) -> dict[str, str]:
+        def portable(text: str) -> str:
+            # Without secrets: one may change between runs, and its hash would help to guess it.
+            return PLACEHOLDER.sub("<secret>", redact(self._named(text))).replace("\r\n", "\n")
 
-    busy = [Path(folders[name]) for name in ("project", "workspace") if name in folders]
-    return {key: digest(value) for key, value in _inputs(prompt, setup, inventory, busy)}
+        def digest(value: Any) -> str:
+            plain = map_text(value, portable, keys=True)
+            return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()
+
+        return {key: digest(self._inputs[key]) for key in keys or self._inputs}
 
 
 def _inputs(

@@ -8,33 +8,37 @@ import msgspec
 
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.fold import Facts, fold
+from aitest_engine.guards.inventions import notice_in_order
 from aitest_engine.guards.redaction import Redactor
+from aitest_engine.models.protocol import Inputs
 from aitest_evidence import EvalResult
+from aitest_evidence.redaction.scan import protect
 
 _PLAIN_EVENTS = (ev.UserMessage, ev.Usage, ev.RequestStarted, ev.SubagentStarted, ev.Idle)
 
 
-def result_of(events: list[ev.Event], facts: Facts, redactor: Redactor) -> EvalResult:
-    redactions: list[str] = []
+def result_of(
+    events: list[ev.Event], facts: Facts, redactor: Redactor, inputs: Inputs | None = None
+) -> EvalResult:
+    """It holds the truth, and knows what to redact when it leaves the process."""
     try:
-        result = redactor.value(fold(events, facts), "", redactions)
+        result = _protected(fold(events, facts), redactor)
     except Exception as error:
         # A fault of ours must not lose what the run cost, nor how it ended.
         kept = [event for event in events if isinstance(event.payload, _PLAIN_EVENTS)]
         kept.append(ev.Event(ev.Gap(f"Most of this run could not be captured: {error!r}")))
         names = {key: facts.configuration.get(key) for key in ("name", "model")}
-        result = redactor.value(fold(kept, replace(facts, configuration=names)), "", redactions)
-    _place_redactions(result, list(dict.fromkeys(redactions)))
+        result = _protected(fold(kept, replace(facts, configuration=names)), redactor)
+    if inputs and result.redactions:
+        # The run may have shown that a part of these, which are saved too, is a secret.
+        later = inputs.digests_with(redactor.text, ("prompt", "instructions"))
+        result.input_digests = inputs.digests | later
     return result
 
 
-def _place_redactions(result: EvalResult, paths: list[str]) -> None:
-    result.redactions = paths
-    for index, invocation in enumerate(result.subagent_invocations):
-        prefix = f"subagent_invocations[{index}].result."
-        if invocation.result is not None:
-            own = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
-            _place_redactions(invocation.result, own)
+def _protected(result: EvalResult, redactor: Redactor) -> EvalResult:
+    notice_in_order(result, redactor)
+    return protect(result, redactor)
 
 
 def with_cleanup_failure(result: EvalResult, failure: str) -> EvalResult:

@@ -28,7 +28,7 @@ from aitest_engine.pricing import Prices, load_prices
 from aitest_engine.runtime.pool import RuntimePool
 from aitest_engine.session.configuration import saved_configuration
 from aitest_engine.session.connection import Connection
-from aitest_engine.session.digests import input_digests
+from aitest_engine.session.digests import InputDigests
 from aitest_engine.session.failures import explained, unexpected
 from aitest_engine.session.login import check_login, refuse_if_offline
 from aitest_engine.session.message import HURRIED_S, UNHURRIED_S, Message
@@ -268,9 +268,11 @@ class Session:
         setup, inventory, prompt = self.connection.setup, self._inventory, message.prompt
         given = {"runtime": self.connection.runtime.temporary, **self._surroundings.folders}
         folders = named_folders(setup, inventory, prompt, given)
+        digests = InputDigests(prompt, setup, inventory, folders)
         inputs = Inputs(
             prompt=prompt,
-            digests=input_digests(prompt, setup, inventory, self._redactor, folders),
+            digests=digests(self._redactor.text),
+            digests_with=digests,
             folders=folders,
             tool_names=[tool.name for tool in inventory.tools or ()],
             workspace=setup.workspace,
@@ -326,7 +328,9 @@ class Session:
                 patience_s = max(message.time_left_s, _HURRIED_FILES_S)
                 facts = replace(facts, file_changes=await in_thread(snapshot.changes, patience_s))
                 message.log.add(*(ev.Event(ev.Gap(gap)) for gap in snapshot.gaps))
-        result = await in_thread(result_of, message.log.take(), facts, self._redactor)
+        result = await in_thread(
+            result_of, message.log.take(), facts, self._redactor, readings.inputs
+        )
         if cleanup_failure:
             result = with_cleanup_failure(result, cleanup_failure)
         if self._workspace:

@@ -43,7 +43,7 @@ class Runner:
         """`properties` is the list to which the test adds its own."""
         settings = self.settings
         if self._recording:
-            saved_name = self.redactor.text(case.name)
+            saved_name = self.redactor.name(case.name)
             replay = self._recording.replay(saved_name, case.iteration)
             settings = replace(settings, replay=replay)
         return Execution(case, settings, self.redactor, self._post, self._purse, properties)

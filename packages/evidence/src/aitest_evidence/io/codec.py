@@ -15,6 +15,8 @@ from aitest_evidence.io.sharing import SharedLines
 from aitest_evidence.json_values import to_json_value
 from aitest_evidence.records.entry import TestReport
 from aitest_evidence.records.versions import is_added
+from aitest_evidence.redaction.marks import mark_redacted
+from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.text import printable
 
 # All that msgspec raises for text that is not the JSON asked for.
@@ -38,7 +40,14 @@ def stored_entry() -> Any:
 
 def load_entry(stored: msgspec.Struct) -> TestReport:
     """The entry that was decoded as `stored_entry()`."""
-    return TestReport(**asdict(stored))
+    return as_loaded(TestReport(**asdict(stored)))
+
+
+def as_loaded(entry: TestReport) -> TestReport:
+    """It was redacted when it was saved, so it is not scanned again."""
+    if entry.eval_result is not None:
+        mark_redacted(entry.eval_result)
+    return mark_redacted(entry)
 
 
 def encode(value: object) -> bytes:
@@ -69,13 +78,13 @@ def with_json_properties(entry: TestReport) -> tuple[TestReport, list[str]]:
         plain, problem = to_json_value(value)
         properties.append((name, plain if problem else value))
         if problem:
-            problems.append(printable(f"{entry.name}: property {name!r}: {problem}"))
+            problems.append(printable(redacted(f"{entry.name}: property {name!r}: {problem}")))
     return replace(entry, properties=properties) if problems else entry, problems
 
 
 def encode_entries(entries: Iterable[TestReport]) -> str:
-    """Entries as one string, to carry them to another process."""
-    return encode([with_json_properties(entry)[0] for entry in entries]).decode("utf-8")
+    """Entries as one string, to carry them to another process. Secrets are redacted."""
+    return encode([redacted(with_json_properties(entry)[0]) for entry in entries]).decode("utf-8")
 
 
 def decode_entries(text: str) -> list[TestReport]:

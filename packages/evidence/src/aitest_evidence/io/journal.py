@@ -21,7 +21,9 @@ from aitest_evidence.io.codec import (
     with_json_properties,
 )
 from aitest_evidence.records.entry import TestReport
+from aitest_evidence.records.result import EvalResult
 from aitest_evidence.records.versions import SCHEMA_VERSION
+from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.report import Environment, SuiteReport
 from aitest_evidence.text import printable
 
@@ -67,10 +69,10 @@ class Journal:
             raise EvidenceError(
                 f"{entry.name!r} has no `run_id` to settle. Append it once its outcome is known."
             )
-        self._write(entry.eval_result.run_id, replace(entry, eval_result=None))
+        self._write(entry.eval_result.run_id, replace(entry, eval_result=None), entry.eval_result)
 
-    def _write(self, run_id: str | None, entry: TestReport) -> None:
-        line = encode(_Line(run_id, with_json_properties(entry)[0])) + b"\n"
+    def _write(self, run_id: str | None, entry: TestReport, like: EvalResult | None = None) -> None:
+        line = encode(_Line(run_id, redacted(with_json_properties(entry)[0], like))) + b"\n"
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a+b", buffering=0) as file:
             if sys.platform == "win32":

@@ -17,8 +17,9 @@ from msgspec.structs import asdict
 
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.added_fields import outline_of_a_report
-from aitest_evidence.io.codec import DECODE_ERRORS, load_entry, stored_entry, stored_form
+from aitest_evidence.io.codec import DECODE_ERRORS, as_loaded, load_entry, stored_entry, stored_form
 from aitest_evidence.records.versions import SCHEMA_VERSION
+from aitest_evidence.redaction.marks import mark_redacted
 from aitest_evidence.report import SuiteReport
 from aitest_evidence.text import printable
 
@@ -95,11 +96,13 @@ def _decode_strict_json(data: bytes) -> SuiteReport:
         stored = msgspec.json.decode(data, type=_stored_report())
         stored.tests = [load_entry(entry) for entry in stored.tests]
         stored.schema_version = SCHEMA_VERSION
-        return SuiteReport(**asdict(stored))
+        return mark_redacted(SuiteReport(**asdict(stored)))
     if version == "4.0":
         from aitest_evidence.io import schema_4_0
 
-        return schema_4_0.decode(data)
+        report = schema_4_0.decode(data)
+        report.tests = list(map(as_loaded, report.tests))
+        return mark_redacted(report)
     raise EvidenceError(
         f"its schema_version is {version!r:.40}, and only 4.0 to {SCHEMA_VERSION} can be "
         "read. For a newer file, upgrade aitest-evidence. Archive an older one and run the tests "

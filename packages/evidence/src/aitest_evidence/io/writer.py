@@ -13,12 +13,14 @@ from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.atomic import write_atomically
 from aitest_evidence.io.codec import encode, stored_entry, with_json_properties
 from aitest_evidence.records.entry import TestReport
+from aitest_evidence.redaction.marks import is_marked_redacted
+from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.report import SuiteReport
 from aitest_evidence.text import printable
 
 
 def generate_json(report: SuiteReport, path: str | os.PathLike[str]) -> None:
-    """Write `report` as indented UTF-8, atomically and durably, creating parent folders.
+    """Write `report` redacted, as indented UTF-8, atomically and durably, creating parent folders.
 
     A link is written through. If this raises (`OSError`, or `EvidenceError` for a value that
     would not load again), the old file is as it was, and no temporary file is left.
@@ -33,7 +35,8 @@ def generate_json(report: SuiteReport, path: str | os.PathLike[str]) -> None:
 
 def _chunks(report: SuiteReport) -> Iterator[bytes | memoryview]:
     """The file, one entry at a time, so that only one is ever held as JSON."""
-    head = msgspec.json.format(encode(replace(report, tests=[])))
+    empty = replace(report, tests=[])
+    head = msgspec.json.format(encode(empty if is_marked_redacted(report) else redacted(empty)))
     before, after = head.rsplit(b'"tests": []', 1)
     yield before + b'"tests": ['
     for index, entry in enumerate(report.tests):
@@ -50,9 +53,9 @@ def _encode_entry(entry: TestReport, index: int) -> bytes:
             raise ValueError(problems[0])
         # Structs check nothing when they are built, and these fields are the caller's own.
         msgspec.json.decode(encode(replace(entry, eval_result=None)), type=stored_entry())
-        return encode(entry)
+        return encode(redacted(entry))
     except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise EvidenceError(
-            f"Cannot write tests[{index}] ({entry.name!r}): {printable(str(error))}. "
-            "Correct that value and write the report again."
+            printable(redacted(f"Cannot write tests[{index}] ({entry.name!r}): {error}. "))
+            + "Correct that value and write the report again."
         ) from error

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
-from msgspec import UNSET, Struct, field
+from msgspec import UNSET, field
 
 from aitest_evidence.records.brief import brief
 from aitest_evidence.records.result import EvalResult
 from aitest_evidence.records.versions import Added
+from aitest_evidence.redaction.routes import Record, redacted
 from aitest_evidence.text import excerpt
 
 UNFINISHED = "The test did not finish"
@@ -19,7 +20,7 @@ MODEL_PARAMETER = "aitest_model"
 _FROM_RESULT: Any = UNSET
 
 
-class Failure(Struct, kw_only=True, gc=False):
+class Failure(Record, kw_only=True, gc=False):
     """Where a test failed."""
 
     phase: Literal["setup", "call", "teardown"]
@@ -30,7 +31,7 @@ class Failure(Struct, kw_only=True, gc=False):
     """The line in it, counted from 1."""
 
 
-class TestReport(Struct, kw_only=True):
+class TestReport(Record, kw_only=True, dict=True):
     """One captured run, with the outcome of the test that made it.
 
     The defaults serve code that builds an entry. A file must have every field.
@@ -100,7 +101,7 @@ class TestReport(Struct, kw_only=True):
             # A run is an execution of its own, unless it is half of a comparison.
             self.execution_id = result.run_id if result is not None and not role else None
 
-    def __repr__(self) -> str:
+    def _describe(self) -> str:
         iteration = "" if self.iteration is None else f" #{self.iteration}"
         error = f", {excerpt(self.error)}" if self.error else ""
         return (
@@ -114,7 +115,7 @@ class TestReport(Struct, kw_only=True):
         The system prompt, digests, skill descriptions and image data are left out, and
         `available_tools` holds only names. It cannot be loaded as evidence.
         """
-        return brief(self)
+        return brief(redacted(self))
 
 
 def _pairs(properties: Any) -> list[tuple[str, Any]]:

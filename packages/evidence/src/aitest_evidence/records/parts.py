@@ -5,16 +5,15 @@ from __future__ import annotations
 from binascii import b2a_base64
 from typing import Any, Literal
 
-from msgspec import Struct
-
 from aitest_evidence.records.versions import Added
+from aitest_evidence.redaction.routes import Record
 from aitest_evidence.text import excerpt
 
 # Not SVG, which is markup and can carry a script.
 _DISPLAYED_MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-class ImageContent(Struct, kw_only=True, gc=False):
+class ImageContent(Record, kw_only=True, gc=False):
     """One image that a tool returned."""
 
     data: bytes
@@ -22,7 +21,7 @@ class ImageContent(Struct, kw_only=True, gc=False):
     media_type: str
     """For example `image/png`."""
 
-    def __repr__(self) -> str:
+    def _describe(self) -> str:
         return f"<ImageContent {excerpt(self.media_type)}, {len(self.data):,} bytes>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
@@ -32,7 +31,7 @@ class ImageContent(Struct, kw_only=True, gc=False):
         return {media_type: b2a_base64(self.data, newline=False).decode("ascii")}
 
 
-class ToolCall(Struct, kw_only=True, gc=False):
+class ToolCall(Record, kw_only=True, gc=False):
     """One call of a tool, as the model asked for it and as it ended."""
 
     name: str
@@ -98,7 +97,7 @@ class ToolCall(Struct, kw_only=True, gc=False):
         first = ImageContent(data=self.image_content, media_type=media_type)
         return [first, *self.additional_images]
 
-    def __repr__(self) -> str:
+    def _describe(self) -> str:
         if self.denied or self.success is False:
             ending = f"{'denied' if self.denied else 'failed'} {excerpt(self.error)}"
         else:
@@ -113,7 +112,7 @@ class ToolCall(Struct, kw_only=True, gc=False):
         return f"<ToolCall {excerpt(self.name)} {arguments} {ending}>"
 
 
-class Turn(Struct, kw_only=True, gc=False):
+class Turn(Record, kw_only=True, gc=False):
     """One step of the conversation."""
 
     role: str
@@ -136,12 +135,12 @@ class Turn(Struct, kw_only=True, gc=False):
     model_view: Added[str] = None
     """4.2. A prompt with all that was sent along, such as reminders; null if only the time was."""
 
-    def __repr__(self) -> str:
+    def _describe(self) -> str:
         calls = f", calls {[call.name for call in self.tool_calls]}" if self.tool_calls else ""
         return f"<Turn {excerpt(self.role)} {excerpt(self.content)}{calls}>"
 
 
-class UsageInfo(Struct, kw_only=True, gc=False):
+class UsageInfo(Record, kw_only=True, gc=False):
     """What one model request used. A null count is unknown."""
 
     model: str
@@ -166,7 +165,7 @@ class UsageInfo(Struct, kw_only=True, gc=False):
     """4.2. What hosted Copilot charged for it; null if no charge was reported."""
 
 
-class RequestAudit(Struct, kw_only=True, gc=False):
+class RequestAudit(Record, kw_only=True, gc=False):
     """The shape of one request on the wire, without message text or credentials."""
 
     request_id: str
@@ -185,7 +184,7 @@ class RequestAudit(Struct, kw_only=True, gc=False):
     """The SHA-256 of its system prompt."""
 
 
-class DiscoveredSkill(Struct, kw_only=True, gc=False):
+class DiscoveredSkill(Record, kw_only=True, gc=False):
     """One skill that the runtime found."""
 
     name: str
@@ -210,7 +209,7 @@ class DiscoveredSkill(Struct, kw_only=True, gc=False):
     """4.1. Whether the description reached the model: the runtime cuts a long list."""
 
 
-class SkillDiscovery(Struct, kw_only=True):
+class SkillDiscovery(Record, kw_only=True):
     """The skills that the session had."""
 
     skills: list[DiscoveredSkill]
@@ -223,7 +222,7 @@ class SkillDiscovery(Struct, kw_only=True):
     """Whether the list is known to be whole."""
 
 
-class SkillInvocation(Struct, kw_only=True, gc=False):
+class SkillInvocation(Record, kw_only=True, gc=False):
     """One use of a skill."""
 
     name: str
@@ -234,7 +233,7 @@ class SkillInvocation(Struct, kw_only=True, gc=False):
     """How many turns came before it."""
 
 
-class ToolInfo(Struct, kw_only=True, gc=False):
+class ToolInfo(Record, kw_only=True, gc=False):
     """One tool that the model was offered."""
 
     name: str
@@ -249,7 +248,7 @@ class ToolInfo(Struct, kw_only=True, gc=False):
     """4.2. Whether its definition was kept from the model until a tool search found it."""
 
 
-class McpServerStatus(Struct, kw_only=True, gc=False):
+class McpServerStatus(Record, kw_only=True, gc=False):
     """How one MCP server stood before the prompt was sent."""
 
     name: str
@@ -260,7 +259,7 @@ class McpServerStatus(Struct, kw_only=True, gc=False):
     """Why it failed, with its standard error; null if it did not."""
 
 
-class Permission(Struct, kw_only=True, gc=False):
+class Permission(Record, kw_only=True, gc=False):
     """One request for permission, and its answer."""
 
     kind: str
@@ -275,7 +274,7 @@ class Permission(Struct, kw_only=True, gc=False):
     """Why. For a denial, the model was told this."""
 
 
-class InstructionFile(Struct, kw_only=True, gc=False):
+class InstructionFile(Record, kw_only=True, gc=False):
     """One instruction file that the runtime loaded."""
 
     path: str
@@ -284,7 +283,7 @@ class InstructionFile(Struct, kw_only=True, gc=False):
     """The SHA-256 of its text."""
 
 
-class ModelFailure(Struct, kw_only=True, gc=False):
+class ModelFailure(Record, kw_only=True, gc=False):
     """One model request that failed. The runtime retries these by itself."""
 
     model: str | None
@@ -295,7 +294,7 @@ class ModelFailure(Struct, kw_only=True, gc=False):
     """The provider's or the runtime's words."""
 
 
-class FileChange(Struct, kw_only=True, gc=False):
+class FileChange(Record, kw_only=True, gc=False):
     """One path in the working directory that differs after the run."""
 
     path: str

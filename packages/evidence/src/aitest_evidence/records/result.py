@@ -8,8 +8,6 @@ from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
-from msgspec import Struct
-
 from aitest_evidence.json_values import json_equal
 from aitest_evidence.records.parts import (
     DiscoveredSkill,
@@ -29,6 +27,7 @@ from aitest_evidence.records.parts import (
 )
 from aitest_evidence.records.versions import Added
 from aitest_evidence.records.workspace import Workspace
+from aitest_evidence.redaction.routes import Record, redacted
 from aitest_evidence.text import did_you_mean, excerpt, printable
 
 StopReason = Literal[
@@ -60,7 +59,7 @@ _SAME_JOB = (
 TOKEN_USAGE_KEYS = ("prompt", "completion", "total")
 
 
-class SubagentInvocation(Struct, kw_only=True):
+class SubagentInvocation(Record, kw_only=True):
     """One subagent that the agent started."""
 
     invocation_id: str
@@ -77,7 +76,7 @@ class SubagentInvocation(Struct, kw_only=True):
     """4.1. The runtime's id for it, which `read_agent` takes."""
 
 
-class EvalResult(Struct, kw_only=True, dict=True):
+class EvalResult(Record, kw_only=True, dict=True):
     """Everything that was captured for one message to an agent."""
 
     run_id: str | None
@@ -99,7 +98,7 @@ class EvalResult(Struct, kw_only=True, dict=True):
     capture_errors: list[str]
     """What could not be captured."""
     redactions: list[str] | None
-    """4.1. The paths in this result at which a secret was replaced."""
+    """4.1. The paths in this result at which a secret is replaced when it is saved."""
     comparison_role: ComparisonRole | None
     """This run's side in a comparison; null outside one."""
     duration_ms: float
@@ -179,10 +178,10 @@ class EvalResult(Struct, kw_only=True, dict=True):
         __tracebackhide__ = True
         if not self.success:
             advice = "To test for a result, write `is not None`. To test how it ended, `.success`."
-            raise AssertionError(printable(f"Expected success, but {_ending(self)}\n{advice}"))
+            raise _failure(self, f"Expected success, but {_ending(self)}\n{advice}")
         return True
 
-    def __repr__(self) -> str:
+    def _describe(self) -> str:
         ending = self.stop_reason or ("completed" if self.success else "did not complete")
         gaps = "" if self.evidence_complete else ", evidence incomplete"
         tokens = "unknown" if self.total_tokens is None else f"{self.total_tokens:,}"
@@ -280,13 +279,13 @@ class EvalResult(Struct, kw_only=True, dict=True):
         """Fail unless a complete run was offered the tool, and no agent in it tried to call it."""
         __tracebackhide__ = True
         if reason := _why_tool_absence_is_unproven(self, name):
-            raise AssertionError(printable(f"Expected no call of the tool {name!r}, but {reason}"))
+            raise _failure(self, f"Expected no call of the tool {name!r}, but {reason}")
 
     def assert_skill_not_invoked(self, name: str) -> None:
         """Fail unless a complete run was offered the skill, and no agent in it tried to use it."""
         __tracebackhide__ = True
         if reason := _why_skill_absence_is_unproven(self, name):
-            raise AssertionError(printable(f"Expected no use of the skill {name!r}, but {reason}"))
+            raise _failure(self, f"Expected no use of the skill {name!r}, but {reason}")
 
     # Totals, with subagents.
 
@@ -344,6 +343,10 @@ class EvalResult(Struct, kw_only=True, dict=True):
 
 
 CopilotResult = EvalResult
+
+
+def _failure(result: EvalResult, message: str) -> AssertionError:
+    return AssertionError(printable(redacted(message, like=result)))
 
 
 # Why a run does not show that a tool or a skill went unused. None means that it does.

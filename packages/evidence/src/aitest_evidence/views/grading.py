@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aitest_evidence.records.result import EvalResult
+from aitest_evidence.redaction.routes import redacted
 
 
 def export_grading(
@@ -33,7 +34,7 @@ def export_grading(
                 f"expectation_results[{index}] is a {type(outcome).__name__}. Give True or False."
             )
     passed, total = sum(expectation_results), len(expectations)
-    return {
+    grading = {
         "expectations": [
             {"text": text, "passed": outcome, "evidence": note}
             for text, outcome, note in zip(expectations, expectation_results, notes, strict=True)
@@ -51,3 +52,4 @@ def export_grading(
             "success": result.success,
         },
     }
+    return redacted(grading, like=result)

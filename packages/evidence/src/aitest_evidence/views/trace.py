@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from aitest_evidence.records.entry import TestReport
 from aitest_evidence.records.parts import ToolCall
 from aitest_evidence.records.result import EvalResult
+from aitest_evidence.redaction.routes import redacted
 
 _MOST_RUNS = 6
 _MOST_CALLS = 24
@@ -17,12 +18,14 @@ _MOST_NOTES = 8
 def titled_traces(results: Sequence[EvalResult]) -> Iterator[tuple[str, str]]:
     """A title and a trace for each of a test's last runs."""
     for number, result in list(enumerate(results, start=1))[-_MOST_RUNS:]:
+        result = redacted(result)
         name = TestReport(name="", outcome="failed", eval_result=result).eval_name
         place = f" {number} of {len(results)}" if len(results) > 1 else ""
         yield f"aitest run{place}: {_brief(name)}, {result.source}", trace(result)
 
 
 def trace(result: EvalResult) -> str:
+    result = redacted(result)
     prompt = next((turn.content for turn in result.turns if turn.role == "user"), None)
     calls = [
         _describe_call(call, subagent)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from aitest_engine.capture.outputs import is_preview
 from aitest_engine.guards.permissions import SHELL_TOOLS
-from aitest_engine.guards.redaction import REDACTION_MARK
 from aitest_engine.models.replay.translation import Translation
 from aitest_evidence import ToolCall
+from aitest_evidence.redaction.redactor import PLACEHOLDER
 
 _PREVIEW_LENGTH = 500
 _DIFF_LINES = 12
@@ -64,6 +64,9 @@ class Outputs:
         translation = self._translation
         volatile = [*self._ignore, _MADE_UP_NAME, *[_AGENT_ID] * (now.name in _AGENT_TOOLS)]
         volatile += [_COMMIT] * bool(_GIT_COMMAND.search(_command(now)))
+        # The whole output first, since a preview may have only the start of a secret.
+        for old, new in dict.fromkeys([(then.result, now.result), (_seen(then), _seen(now))]):
+            translation.placeholders.shown(translation.text(old or ""), new or "")
         diff = self._text_diff(then, now, volatile)
         changes = []
         if _outcome(then) != _outcome(now):
@@ -83,7 +86,7 @@ class Outputs:
             text = translation.redactor.text(text).replace("\r\n", "\n")
             for pattern in (*volatile, _RUNTIME_WORDS, *[_STATUS] * (now.name in _STATUS_TOOLS)):
                 text = pattern.sub(lambda match: "<ignored>" * bool(match[0]), text)
-            text = REDACTION_MARK.sub("[REDACTED:]", text)
+            text = PLACEHOLDER.sub("[REDACTED:]", text)
             if now.name in SHELL_TOOLS:
                 text = _CHANCE.sub(r"\1\2<ignored>", _LISTING.sub(r"\1\3 \2 ", text))
             return "\n".join(sorted(text.split("\n"))) if unordered else text
@@ -127,7 +130,7 @@ def _outcome(call: ToolCall) -> str:
 
 def _matches(expected: str, found: str) -> bool:
     """Where the recording had a secret, today may have a placeholder, or nothing."""
-    first, *rest = REDACTION_MARK.split(expected)
+    first, *rest = expected.split("[REDACTED:]")
     if expected == found or not rest:
         return expected == found
     # Atomic groups, or many secrets in one long line would take exponential time.

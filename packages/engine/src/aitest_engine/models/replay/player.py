@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 from aitest_engine.callbacks import in_thread
@@ -12,9 +13,10 @@ from aitest_engine.capture.outputs import read_spilled, spill_file
 from aitest_engine.capture.transcript import Transcript
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import LIMITS, RunStopped
-from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
+from aitest_engine.guards.redaction import Redactor
 from aitest_engine.models.protocol import Inputs, MessageInFlight, Origin, Route
 from aitest_engine.models.replay.differences import Outputs
+from aitest_engine.models.replay.placeholders import Placeholders, SecretUnavailable
 from aitest_engine.models.replay.recorded import folders_of, prompt_of
 from aitest_engine.models.replay.recording import RecordedRun
 from aitest_engine.models.replay.replies import Track
@@ -22,13 +24,15 @@ from aitest_engine.models.replay.translation import Translation
 from aitest_engine.models.replay.validity import mismatch, refusal
 from aitest_engine.models.stand_in import StandIn, stand_in_route
 from aitest_engine.wire.messages import ModelRequest, Reply
-from aitest_evidence import EvalResult, ToolCall
+from aitest_evidence import EvalResult, ToolCall, redacted
+from aitest_evidence.redaction.redactor import PLACEHOLDER
 
 _STAMP = re.compile(r"<current_datetime>[^<]*")
 _RECORD_AGAIN = (
     "Record it again, or let changed runs go live: Harness(live_if_changed=True), or"
     " --aitest-live-if-changed in pytest."
 )
+_REMEDY = "If the change is meant, record again. If it differs on every run, use replay_ignore."
 _TOO_LATE = (
     "A conversation cannot go live after a message of it was replayed. In a second pass, with this"
     " run's evidence as the recording, it goes live from its first message."
@@ -53,20 +57,27 @@ class RecordingPlayer(StandIn):
     _message: MessageInFlight
     _inputs: Inputs
     _outputs: Outputs
+    _expected: EvalResult | None
+    _recorded_hooks: list[str]
 
     def __init__(
         self, agent: AgentConfig, redactor: Redactor, first: RecordedRun, *, live_if_changed: bool
     ) -> None:
         self._agent, self._live_if_changed = agent, live_if_changed
-        self._expected = first.result
         self._ignore = [re.compile(pattern) for pattern in agent.replay_ignore]
-        self._translation = Translation(redactor)
+        self._placeholders = Placeholders(redactor)
+        self._translation = Translation(self._placeholders)
+        self.expect(first)
         self._playing: EvalResult | None = None
         self._tracks: dict[str | None, Track] = {}
         self._unstarted: dict[str | None, list[Track]] = {}
 
     def expect(self, recorded: RecordedRun) -> None:
-        self._expected = recorded.result
+        """A live result is played as it would be saved, so that its secrets become today's."""
+        self._expected = None
+        if recorded.result is not None:
+            self._placeholders.remember(recorded.result)
+            self._expected = redacted(recorded.result)
 
     def route(self, token: str | None) -> Route:
         model = self._agent.model
@@ -91,6 +102,8 @@ class RecordingPlayer(StandIn):
         assert recorded is not None
         self._message, self._inputs = message, inputs
         self._outputs = Outputs(self._translation, self._ignore, inputs.workspace)
+        turns = (turn for _, run in recorded.walk() for turn in run.turns)
+        self._recorded_hooks = [turn.content for turn in turns if turn.role == "hook"]
         self._tracks = {None: Track(recorded, "the agent")}
         self._unstarted = defaultdict(list)  # By the call that starts each.
         for _, parent in recorded.walk():
@@ -106,18 +119,31 @@ class RecordingPlayer(StandIn):
         if (refused := refusal(recorded)) or recorded is None:
             return refused
         translation.begin(prompt.text, folders_of(recorded), inputs.folders)
+        self._placeholders.shown(translation.text(prompt_of(recorded)), prompt.text)
         then, now = prompt_of(recorded), translation.redactor.text(prompt.text)
-        digests = inputs.digests
+        instructions = (recorded.configuration or {}).get("instructions")
+        self._placeholders.shown(str(instructions or ""), self._agent.instructions or "")
+        digests = self._digests(inputs, recorded.input_digests or {})
         if self._ignore and self._masked(translation.text(then)) == self._masked(now):
             digests = {**digests, "prompt": (recorded.input_digests or {}).get("prompt", "")}
             translation.learn(then, now, self._ignore)
         names = prompt.attachment_names
-        return mismatch(recorded, self._playing, self._agent, digests, inputs.tool_names, names)
+        changed = mismatch(recorded, self._playing, self._agent, digests, inputs.tool_names, names)
+        return changed or self._placeholders.objection(recorded)
+
+    def _digests(self, inputs: Inputs, recorded: Mapping[str, str]) -> dict[str, str]:
+        """Today's, but the recorded one where only the knowledge of what is secret differs."""
+        digests = dict(inputs.digests)
+        if changed := [key for key in digests if recorded.get(key, digests[key]) != digests[key]]:
+            for redact in self._placeholders.recorded_redactions():
+                again = inputs.digests_with(redact, changed)
+                digests |= {key: again[key] for key in changed if again[key] == recorded[key]}
+        return digests
 
     def _masked(self, text: str) -> str:
         for pattern in (_STAMP, *self._ignore):
             text = pattern.sub(lambda match: "<ignored>" * bool(match[0]), text)
-        return text
+        return PLACEHOLDER.sub("[REDACTED:]", text)
 
     def ending(self, stopped: RunStopped | None) -> RunStopped | None:
         stopped = self._drift_at_the_end(stopped) or stopped
@@ -143,12 +169,15 @@ class RecordingPlayer(StandIn):
             return drift(f"What a hook tells the model has changed: {changed:.300}")
         return None
 
-    def _changed_hook_text(self) -> str | None:
-        assert self._playing is not None
-        turns = (turn for _, run in self._playing.walk() for turn in run.turns)
-        then = [self._translation.text(turn.content) for turn in turns if turn.role == "hook"]
+    def _hook_texts(self) -> tuple[list[str], list[str]]:
+        """The recorded ones, and today's so far."""
         hooks = self._message.log.payloads(ev.HookEnded)
-        now = [self._translation.redactor.text(text) for hook in hooks for text in hook.texts()]
+        then = list(map(self._translation.text, self._recorded_hooks))
+        return then, [text for hook in hooks for text in hook.texts()]
+
+    def _changed_hook_text(self) -> str | None:
+        then, now = self._hook_texts()
+        now = list(map(self._translation.redactor.text, now))
         return min({*map(self._masked, then)} ^ {*map(self._masked, now)}, default=None)
 
     async def reply_to(self, request: ModelRequest, origin: Origin) -> Reply:
@@ -166,7 +195,17 @@ class RecordingPlayer(StandIn):
         if track.read_by and track.played == len(track.turns) - 1:
             await self._until_started(track.read_by)
         track.first_event = len(self._message.log.events)
-        return track.next_reply(request, self._translation)
+        if not track.played:
+            self._placeholders.shown(
+                self._translation.text(track.system_prompt), request.system_prompt
+            )
+        if any("[REDACTED:" in text for text in self._recorded_hooks):
+            for then, now in zip(*self._hook_texts(), strict=False):
+                self._placeholders.shown(then, now)
+        try:
+            return track.next_reply(request, self._translation)
+        except SecretUnavailable as error:
+            raise drift(str(error)) from None
 
     async def _until_started(self, call_id: str) -> None:
         """A subagent that ended any sooner would notify its parent, unlike in the recording."""
@@ -186,11 +225,11 @@ class RecordingPlayer(StandIn):
             if index == len(calls):
                 raise drift(f"The runtime did not make the recorded call of {then.name}.")
             if difference := self._outputs.difference(then, calls[index]):
-                arguments = repr(self._translation.redactor.value(calls[index].arguments, "", []))
+                arguments = self._translation.redactor.text(repr(calls[index].arguments))
                 raise drift(
                     f"A tool's result is not what the model saw: {then.name} with"
                     f" {arguments:.200}, in reply {track.played} of {track.label}.\n{difference}\n"
-                    + _remedy(calls[index])
+                    + _REMEDY
                 )
 
     async def _calls_made(self, track: Track, agent_id: str | None) -> list[ToolCall]:
@@ -216,9 +255,3 @@ def _reading_call(parent: EvalResult, agent_id: str | None) -> str | None:
         if call.arguments.get("agent_id") == agent_id and "status: running" not in str(call.result):
             return call.call_id
     return None
-
-
-def _remedy(call: ToolCall) -> str:
-    if absent := REDACTION_MARK.search(repr(call.arguments)):
-        return f"The call had the secret {absent[0]}, which this run does not have. Set it."
-    return "If the change is meant, record again. If it differs on every run, use replay_ignore."

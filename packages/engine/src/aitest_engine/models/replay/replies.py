@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from aitest_engine.models.replay.placeholders import was_redacted
 from aitest_engine.models.replay.translation import Translation
 from aitest_engine.wire.messages import Call, ModelRequest, Reply, Usage
 from aitest_evidence import EvalResult, ToolCall, ToolInfo, UsageInfo
@@ -23,9 +24,14 @@ class Track:
         self.read_by = read_by
         """For a background subagent, the call that was waiting for its answer."""
         self.turns = [turn for turn in recorded.turns if turn.role == "assistant"]
+        self._places = [at for at, turn in enumerate(recorded.turns) if turn.role == "assistant"]
         self.played = 0
         self.first_event = 0
         """Where, among the run's events, those of the latest reply begin."""
+
+    @property
+    def system_prompt(self) -> str:
+        return self._recorded.effective_system_prompt or ""
 
     @property
     def pending(self) -> list[ToolCall]:
@@ -35,16 +41,21 @@ class Track:
     def next_reply(self, request: ModelRequest, translation: Translation) -> Reply:
         index, recorded = self.played, self._recorded
         self.played += 1
-        turn = self.turns[index]
+        turn, place = self.turns[index], f"turns[{self._places[index]}]"
         usage = recorded.usage[index] if index < len(recorded.usage) else None
         # Evidence keeps the order of reasoning, but not the reply that each part came with.
         thoughts = recorded.reasoning_traces[index : None if turn is self.turns[-1] else index + 1]
+
+        def today(text: str, field: str) -> str:
+            has_secret = "[REDACTED:" in text and was_redacted(recorded, field)
+            return translation.with_secrets(text) if has_secret else translation.text(text)
+
         return Reply(
-            text=translation.text(turn.content) or (None if turn.tool_calls else ""),
+            text=today(turn.content, f"{place}.content") or (None if turn.tool_calls else ""),
             calls=tuple(_call(call, request.tools, translation) for call in turn.tool_calls),
-            commentary=turn.commentary and translation.text(turn.commentary),
+            commentary=turn.commentary and today(turn.commentary, f"{place}.commentary"),
             finish_reason=turn.finish_reason,
-            reasoning="\n\n".join(thoughts) or None,
+            reasoning=today("\n\n".join(thoughts), "reasoning_traces") or None,
             usage=_usage(usage) if usage else None,
             model=usage.model if usage else None,
             ai_credits=usage.ai_credits if usage else None,
@@ -54,13 +65,13 @@ class Track:
 def _call(call: ToolCall, tools: Sequence[ToolInfo], translation: Translation) -> Call:
     asked = call.arguments if call.requested_arguments is None else call.requested_arguments
     if not call.arguments and (broken := _BROKEN_ARGUMENTS.match(call.result or "")):
-        return Call(call.name, translation.text(broken[1]), call.call_id)
+        return Call(call.name, translation.with_secrets(broken[1]), call.call_id)
     if (call.error or "").startswith("Expected JSON object") and "input" in asked:
-        return Call(call.name, translation.text(str(asked["input"])), call.call_id)
+        return Call(call.name, translation.with_secrets(str(asked["input"])), call.call_id)
     arguments = translation.arguments(call.name, asked)
     is_free_form = any(tool.name == call.name and tool.input_schema is None for tool in tools)
-    text = arguments.get("input") if is_free_form else None
-    return Call(call.name, text if isinstance(text, str) else arguments, call.call_id)
+    free = arguments.get("input") if is_free_form else None
+    return Call(call.name, free if isinstance(free, str) else arguments, call.call_id)
 
 
 def _usage(usage: UsageInfo) -> Usage | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
-from aitest_engine.guards.redaction import REDACTION_MARK, Redactor
+from aitest_engine.models.replay.placeholders import Placeholders
 from aitest_engine.models.replay.swaps import Swaps, path_pairs, swapped_in_bash
 from aitest_evidence.mapping import Place, map_leaves
 
@@ -22,8 +22,8 @@ _SHORTEST_ID = 5
 class Translation:
     """One session's. It learns ids as the tools return them."""
 
-    def __init__(self, redactor: Redactor) -> None:
-        self.redactor = redactor
+    def __init__(self, placeholders: Placeholders) -> None:
+        self.placeholders, self.redactor = placeholders, placeholders.redactor
         self._pairs: dict[str, str] = {}
         self._shell_ids: dict[str, str] = {}
         self._prompts = ""
@@ -47,6 +47,8 @@ class Translation:
         pairs = []
         for pattern in volatile:
             for old, new in zip(pattern.finditer(then), pattern.finditer(now), strict=False):
+                if "[REDACTED:" in old[0] + new[0]:
+                    continue  # Secrets are paired up elsewhere, and their labels are no ids.
                 pairs.append((old[0], new[0]))
                 pairs += zip(_WORD.findall(old[0]), _WORD.findall(new[0]), strict=False)
         self._add(
@@ -55,30 +57,26 @@ class Translation:
             if old != new and len(old) >= _SHORTEST_ID and old not in self._prompts
         )
 
+    def with_secrets(self, recorded: str) -> str:
+        return self.placeholders.restored(self.text(recorded))
+
     def arguments(self, tool: str, recorded: dict[str, Any]) -> dict[str, Any]:
-        arguments: dict[str, Any] = map_leaves(recorded, self._argument, keys=True)
+        arguments: dict[str, Any] = map_leaves(recorded, self._argument, keys=self._argument)
         if tool == "bash" and isinstance(command := recorded.get("command"), str):
-            arguments["command"] = self._with_secrets(swapped_in_bash(command, self._pairs.items()))
+            command = swapped_in_bash(command, self._pairs.items())
+            arguments["command"] = self.placeholders.restored(command)
         if (shell_id := str(recorded.get("shellId"))) in self._shell_ids:
             arguments["shellId"] = self._shell_ids[shell_id]
         return arguments
 
     def _argument(self, value: object, _: Place) -> object:
         if isinstance(value, str):
-            return self._with_secrets(self.text(value))
+            return self.placeholders.restored_value(self.text(value))
         if type(value) in (int, float):
             with contextlib.suppress(ValueError):  # Today's word is no number.
                 text = self.text(str(value))
                 return int(text) if isinstance(value, int) else float(text)
         return value
-
-    def _with_secrets(self, text: str) -> str:
-        def secret(marker: re.Match[str]) -> str:
-            labels = self.redactor.secrets
-            found = (value for value, label in labels.items() if marker[0] == f"[REDACTED:{label}]")
-            return next(found, marker[0])
-
-        return REDACTION_MARK.sub(secret, text)
 
     def _add(self, pairs: Iterable[tuple[str, str]]) -> None:
         if added := dict(pairs):

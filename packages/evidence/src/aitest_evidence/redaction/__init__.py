@@ -1,0 +1,1 @@
+"""Keeps secrets out of whatever leaves the process. `routes.redacted` is the way in."""
