@@ -2,6 +2,7 @@
 
 import asyncio
 
+import msgspec
 import pytest
 import yaml
 
@@ -215,6 +216,17 @@ def test_a_case_with_nothing_to_check_fails(runs, case_of):
     ):
         with pytest.raises(AssertionError, match="no exact check, and 1 that need a reader"):
             case_of(key, fields).verify(runs[0])
+
+
+def test_a_check_that_cannot_fail_earns_no_pass(runs, case_of):
+    absent = "{type: skill-invocation, config: {disallowed: [refnuds]}}"
+    with pytest.raises(AssertionError, match="no such skill, so nothing was checked"):
+        case_of("stimuli", f"graders: [{absent}]").verify(runs[0])
+    case_of("stimuli", f"graders: [{absent}, {{type: completed}}]").verify(runs[0])
+    replayed = msgspec.structs.replace(runs[0], source="replay")
+    assert not holds(
+        case_of("stimuli", "graders: [{type: wall-time, config: {max: 1h}}]"), replayed
+    )
 
 
 def test_a_saved_run_has_no_files_to_check(runs, case_of):

@@ -202,6 +202,17 @@ def test_the_agents_own_version_of_a_skill_stays(load, md, tmp_path):
     assert skills(case.apply(CopilotEval(skill_directories=[tmp_path / "draft"]))) == ["draft"]
 
 
+def test_a_vally_file_that_names_its_skills_gets_only_those(load, md):
+    files = {f"plugins/post/skills/{n}/SKILL.md": md(f"name: {n}") for n in ("labels", "stamps")}
+
+    def with_environment(**environment):
+        return skills(load(stimulus(environment=environment), files).apply(CopilotEval()))
+
+    assert with_environment() == ["labels"]
+    assert with_environment(skills=[]) == []
+    assert with_environment(skills=["../../plugins/post/skills/stamps"]) == ["stamps"]
+
+
 @pytest.mark.parametrize(("expected", "active"), [(None, "clerk"), (False, None)])
 def test_the_eval_of_a_custom_agent(load, md, expected, active):
     files = {

@@ -44,6 +44,7 @@ GLOBS = [
     ("*.*", "Makefile", True, False),
     ("?.txt", "a.txt", False, True),
     ("*.{md,txt}", "a.txt", False, True),
+    ("(a|b).txt", "a.txt", False, True),
     ("!*.md", "a.txt", False, True),
     ("app/[id].ts", "app/[id].ts", True, True),
 ]

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import aitest_host
 from aitest_engine.config.fields import AgentConfig
+from aitest_engine.loaders.eval_files.layout import EVAL_FOLDERS
 from aitest_engine.loaders.files import name_set
 from aitest_engine.loaders.load_errors import SkillError
-from aitest_evidence import EvalResult, EvidenceError
+from aitest_evidence import EvalResult
 from aitest_evidence.text import excerpt, printable
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class SkillEvalCase:
     def __str__(self) -> str:
         """An id for its test, which is the same in every checkout."""
         folder = self.path.parent.name
-        is_plain = folder in ("evals", "tests") and self.skill
+        is_plain = folder in EVAL_FOLDERS and self.skill
         return f"{self.skill if is_plain else folder}/{self.path.stem}/{self.name or self.id}"
 
     @property
@@ -88,16 +89,19 @@ class SkillEvalCase:
 
     def verify(self, *results: EvalResult) -> None:
         """Fail unless the runs, one for each of `prompts`, completed and meet every exact check."""
+        from aitest_engine.loaders.eval_files.findings import findings_of
+
         __tracebackhide__ = True
         if not all(isinstance(result, EvalResult) for result in results):
             raise TypeError("verify takes results. For a list of them, write verify(*results).")
-        self._record_unchecked()
         if len(results) != len(self.prompts):
             raise AssertionError(
                 f"{self._title} has {len(self.prompts)} prompt(s), but verify got {len(results)}"
                 " result(s). Send each of case.prompts in one copilot_session, and pass them all."
             )
-        if faults := list(self._faults(results)):
+        findings = findings_of(self._plan, results)
+        _record_unchecked(findings.unchecked)
+        if faults := findings.faults:
             reply = f"\nThe reply: {excerpt(results[-1].final_response, 1000)}"
             raise AssertionError(_listed(f"{self._title} of {self.path} failed", faults) + reply)
 
@@ -105,32 +109,12 @@ class SkillEvalCase:
     def _title(self) -> str:
         return f"case {self.name or self.id!r}"
 
-    def _record_unchecked(self) -> None:
-        """Save it with the test, whose outcome would otherwise claim more than was checked."""
-        suites = aitest_host.supervisors() if self.unchecked else []
-        if suites and (execution := suites[0].current_execution()):
-            execution.record_property(UNCHECKED_PROPERTY, list(self.unchecked))
 
-    def _faults(self, results: tuple[EvalResult, ...]) -> Iterator[str]:
-        from aitest_engine.loaders.eval_files.exact_checks import why_incomplete
-        from aitest_engine.loaders.eval_files.observed import Observed
-        from aitest_engine.loaders.eval_files.patterns import Undecided
-
-        seen = Observed(results)
-        if reason := why_incomplete(seen):
-            yield reason
-        if not self._plan.checks:
-            yield (
-                f"it has no exact check, and {len(self.unchecked)} that need a reader. Check"
-                " case.unchecked yourself, or leave out the cases whose `checks` are empty"
-            )
-        for text, find_fault in self._plan.checks:
-            try:
-                fault = find_fault(seen)
-            except (Undecided, EvidenceError, OSError) as error:
-                fault = f"it cannot be checked: {error}"
-            if fault:
-                yield f"{text}: {fault}"
+def _record_unchecked(items: list[str]) -> None:
+    """Save them with the test, whose outcome would otherwise claim more than was checked."""
+    suites = aitest_host.supervisors() if items else []
+    if suites and (execution := suites[0].current_execution()):
+        execution.record_property(UNCHECKED_PROPERTY, items)
 
 
 def _listed(heading: str, items: list[str]) -> str:

@@ -13,6 +13,10 @@ Fault = Callable[[Observed], str | None]
 Measure = Callable[[Observed], float | None]
 
 
+class Vacuous(Exception):
+    """A check could not have failed in this run, so it is unchecked. The message says why."""
+
+
 @dataclass(frozen=True)
 class Substring:
     text: str
@@ -83,6 +87,8 @@ def tool_used(name: str, wanted: bool, seen: Observed) -> str | None:
 
 
 def skill_used(name: str, wanted: bool, seen: Observed) -> str | None:
+    if not wanted and name not in {"*", *seen.skills, *(s.name for s in seen.offered_skills)}:
+        raise Vacuous("the agent had no such skill")
     return _among(name, wanted, seen.skills)
 
 
@@ -106,8 +112,7 @@ def triggered(skill: str | None, folder_name: str, wanted: bool, seen: Observed)
 
 
 def _skill_under_test(folder_name: str, seen: Observed) -> str:
-    found = seen.results[0].skill_discovery
-    names = [skill.name for skill in (found.skills if found else ()) if skill.source != "builtin"]
+    names = [skill.name for skill in seen.offered_skills if skill.source != "builtin"]
     if folder_name in names or len(names) == 1:
         return folder_name if folder_name in names else names[0]
     raise Undecided(
@@ -136,6 +141,8 @@ def tokens(seen: Observed) -> int | None:
 
 
 def seconds(seen: Observed) -> float:
+    if any(result.source == "replay" for result in seen.results):
+        raise Vacuous("a replay does not take the model's time")
     return sum(run.duration_ms for run in (seen.runs if seen.scope else seen.results)) / 1000
 
 

@@ -40,7 +40,7 @@ class GraderReader:
         if (
             self._kind in _JUDGES
             and has_rubric
-            and not config.fields.keys() & {"prompt", "criteria"}
+            and not config.fields.keys() & {"prompt", "criteria", "rubric"}
         ):
             return  # It only applies the rubric, which is in `unchecked` already.
         checks = list(self._checks())

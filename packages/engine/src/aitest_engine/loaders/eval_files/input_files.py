@@ -44,7 +44,8 @@ def _place(each: InputFile, folder: Path, eval_file: Path, repository: Path | No
         return
     if target.is_dir():
         for path in target.rglob("*"):
-            if os.path.lexists(source / path.relative_to(target)):
+            inside = path.relative_to(target)
+            if ".git" in inside.parts or os.path.lexists(source / inside):
                 _refuse_links(path, folder)
     # An eval file holds the answers.
     copy_tree(source, target, skip=[eval_file, *(source / name for name in each.left_out)])

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path, PureWindowsPath
 
 from aitest_engine.loaders.eval_files.patterns import Pattern, Undecided
-from aitest_evidence import EvalResult, ToolCall, Turn
+from aitest_evidence import DiscoveredSkill, EvalResult, ToolCall, Turn
 
 MAX_SEARCHED_BYTES = 256 * 2**20
 
@@ -75,6 +75,11 @@ class Observed:
     @property
     def skills(self) -> set[str]:
         return {skill.name for run in self.runs for skill in run.skill_invocations or ()}
+
+    @property
+    def offered_skills(self) -> list[DiscoveredSkill]:
+        found = self.results[0].skill_discovery
+        return [skill for skill in (found.skills if found else ()) if skill.enabled]
 
     @property
     def output(self) -> str:

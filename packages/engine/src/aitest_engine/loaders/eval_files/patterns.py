@@ -181,6 +181,7 @@ def _from_javascript_glob(source: str) -> str:
     is_negated = source.startswith("!") and not source.startswith("!(")
     path = re.sub(r"\A(\./)+", "", source[is_negated:])
     path = re.sub(r"\A\*\*\.(?=\w+\Z)", "**/*.", path)
+    path = re.sub(r"(?<![?*+@!\\])\((?=[^()|]*\|)", "@(", path)
     try:
         choices = "|".join([*glob.translate(path, flags=flags)[0], rf"^{re.escape(path)}\Z"])
     except PatternLimitException as error:

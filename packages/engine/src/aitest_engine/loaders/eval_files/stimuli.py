@@ -20,7 +20,14 @@ _EXECUTOR = "copilot-sdk"
 _NOT_FOR_THE_RUN = (
     *("$schema", "id", "name", "description", "version", "type", "tags", "scoring", "artifacts"),
     *("grading_environment", "golden_patch", "golden_trajectory", "golden_custom_metrics"),
-    *("golden_command", "runs", "judge_model", "judge_reasoning_effort", "judge_provider"),
+    *(
+        "golden_command",
+        "runs",
+        "workers",
+        "judge_model",
+        "judge_reasoning_effort",
+        "judge_provider",
+    ),
 )
 
 
