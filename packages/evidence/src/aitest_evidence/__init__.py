@@ -3,6 +3,7 @@
 from aitest_evidence.changes import CaseChange, ReportChanges, compare_reports
 from aitest_evidence.environment import describe_environment
 from aitest_evidence.errors import EvidenceError
+from aitest_evidence.io.atif_files import save_atif
 from aitest_evidence.io.building import build_suite_report, merge_reports
 from aitest_evidence.io.codec import decode_entries, encode_entries
 from aitest_evidence.io.journal import Journal, recover_suite_report
@@ -37,6 +38,7 @@ from aitest_evidence.records.result import (
 from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.report import Environment, SuiteReport
 from aitest_evidence.text import printable
+from aitest_evidence.views.atif import to_atif
 from aitest_evidence.views.grading import export_grading
 from aitest_evidence.views.rates import PassRate
 
@@ -82,5 +84,7 @@ __all__ = [
     "printable",
     "recover_suite_report",
     "redacted",
+    "save_atif",
+    "to_atif",
     "to_json_value",
 ]

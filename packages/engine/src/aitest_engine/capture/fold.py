@@ -137,6 +137,8 @@ class _Tree:
         )
         for usage in own.usage:
             usage.priced = usage.ai_credits is not None or facts.prices.of(usage.model) is not None
+            cost = 0.0 if facts.source == "replay" else facts.prices.cost(usage)
+            usage.cost_usd = cost and round(cost, 12)
         _name_servers(own.turns, facts.tools)
         permissions = payloads_of(events, Permission) + [p for c in children for p in c.permissions]
         return EvalResult(
@@ -157,6 +159,7 @@ class _Tree:
             turns=own.turns,
             attachments=facts.attachments,
             reasoning_traces=own.reasoning,
+            reasoning_turns=own.reasoning_turns,
             session_context_count=facts.earlier_turns,
             compactions=own.compactions,
             tool_calls_admitted=len(payloads_of(events, ev.Admitted))

@@ -99,6 +99,11 @@ class Transcript:
         return [text for reply in self._replies for text in reply.reasoning]
 
     @property
+    def reasoning_turns(self) -> list[int]:
+        indexes = (index for index, turn in enumerate(self.turns) if turn.role == "assistant")
+        return [i for i, reply in zip(indexes, self._replies, strict=True) for _ in reply.reasoning]
+
+    @property
     def last_word(self) -> Turn | None:
         """The reply with which the agent ended: it has no call, and no request came after it."""
         last = self._replies[-1] if self._replies and not self._request_began else None
@@ -212,6 +217,7 @@ class Transcript:
             reply.turn.finish_reason = usage.finish_reason
             beside_output = reply.round.answer.tokens_beside_output if reply.round else 0
         self.usage.append(usage_info(usage, beside_output))
+        self.usage[-1].turn = len(self.turns) - 1 if usage.is_of_a_reply else None
         self._counts.usage += 1
 
     @_apply.register

@@ -163,6 +163,10 @@ class UsageInfo(Record, kw_only=True, gc=False):
     """4.1. Whether it has a price: hosted Copilot's charge, or an entry in `pricing.toml`."""
     ai_credits: Added[float] = None
     """4.2. What hosted Copilot charged for it; null if no charge was reported."""
+    cost_usd: Added[float] = None
+    """4.2. What it cost; null if its price or a count is unknown."""
+    turn: Added[int] = None
+    """4.2. The index of its reply in `turns`; null if it made none, as for a compaction."""
 
 
 class RequestAudit(Record, kw_only=True, gc=False):

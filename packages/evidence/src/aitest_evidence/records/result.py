@@ -113,6 +113,8 @@ class EvalResult(Record, kw_only=True, dict=True):
     """4.1. The names of what was attached to the prompt."""
     reasoning_traces: list[str]
     """The reasoning that the model disclosed."""
+    reasoning_turns: Added[list[int]] = None
+    """4.2. For each of `reasoning_traces`, the index of its reply in `turns`."""
     session_context_count: int
     """How many turns of the same conversation came before this message."""
     compactions: int | None

@@ -43,8 +43,6 @@ class Track:
         self.played += 1
         turn, place = self.turns[index], f"turns[{self._places[index]}]"
         usage = recorded.usage[index] if index < len(recorded.usage) else None
-        # Evidence keeps the order of reasoning, but not the reply that each part came with.
-        thoughts = recorded.reasoning_traces[index : None if turn is self.turns[-1] else index + 1]
 
         def today(text: str, field: str) -> str:
             has_secret = "[REDACTED:" in text and was_redacted(recorded, field)
@@ -55,11 +53,18 @@ class Track:
             calls=tuple(_call(call, request.tools, translation) for call in turn.tool_calls),
             commentary=turn.commentary and today(turn.commentary, f"{place}.commentary"),
             finish_reason=turn.finish_reason,
-            reasoning=today("\n\n".join(thoughts), "reasoning_traces") or None,
+            reasoning=today("\n\n".join(self._reasoning(index)), "reasoning_traces") or None,
             usage=_usage(usage) if usage else None,
             model=usage.model if usage else None,
             ai_credits=usage.ai_credits if usage else None,
         )
+
+    def _reasoning(self, index: int) -> list[str]:
+        traces, turns = self._recorded.reasoning_traces, self._recorded.reasoning_turns
+        if turns is None:  # 4.1 keeps the order of reasoning, but not the reply of each part.
+            return traces[index : None if index == len(self.turns) - 1 else index + 1]
+        pairs = zip(traces, turns, strict=True)
+        return [text for text, at in pairs if self._recorded.turns[at] is self.turns[index]]
 
 
 def _call(call: ToolCall, tools: Sequence[ToolInfo], translation: Translation) -> Call:
