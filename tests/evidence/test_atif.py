@@ -107,9 +107,10 @@ async def test_a_trajectory_has_what_the_model_server_sent_and_received(export, 
     assert "command" in tools["bash"]["parameters"]["properties"]
     assert trajectory["agent"]["extra"]["tools"]["probe-echo"] == {"server_name": "probe"}
 
-    assert [(c["tool_call_id"], c["function_name"], c["arguments"]) for c in calls(trajectory)] == [
-        (each.id, each.name, each.arguments) for m in request.messages for each in m.calls
+    assert [(each["tool_call_id"], each["function_name"]) for each in calls(trajectory)] == [
+        (each.id, each.name) for message in request.messages for each in message.calls
     ]
+    assert calls(trajectory)[0]["arguments"] == {"value": "asked"}
     assert {each["source_call_id"]: each["content"] for each in results(trajectory)} == {
         message.call_id: message.text for message in request.messages if message.call_id
     }
@@ -202,6 +203,22 @@ async def test_images_are_content_only_if_the_model_was_shown_them(export, tmp_p
     (observed,) = results(export(withheld))
     assert "images" not in observed["extra"]
     assert [base64.b64decode(e["data"]) for e in observed["extra"]["returned_images"]] == images
+
+
+async def test_no_secret_leaves_in_a_trajectory(tmp_path):
+    secret = "made-up-secret-of-the-export"
+    result = await play(
+        say(f"I have {secret}.", shell(f"echo {secret}"), task("clerk", secret), reasoning=secret),
+        custom_agents=[agent_named("clerk")],
+        subagents={"clerk": [say(secret)]},
+        secrets=[secret],
+    )
+    (clerk,) = result.subagent_invocations
+    save_atif(result, tmp_path / "run.json")
+    texts = [path.read_text(encoding="utf-8") for path in tmp_path.iterdir()]
+    texts += (json.dumps(to_atif(each)) for each in (result, clerk.result))
+    assert [("[REDACTED:" in text, secret in text) for text in texts] == [(True, False)] * 4
+    assert secret in result.all_tool_calls[0].result
 
 
 async def test_a_call_that_never_ended_has_no_result(export, tmp_path):

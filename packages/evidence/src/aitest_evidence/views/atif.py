@@ -8,6 +8,7 @@ import msgspec
 
 from aitest_evidence.records.parts import ImageContent, ToolInfo
 from aitest_evidence.records.result import EvalResult, SubagentInvocation
+from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.totals import known_total
 from aitest_evidence.views.atif_steps import Json, Steps, known, plain
 
@@ -55,6 +56,7 @@ class Export:
                 f"A trajectory is made from an EvalResult, not from {type(result).__name__}. "
                 "For saved evidence, pass the `eval_result` of an entry that has one."
             )
+        result = redacted(result)
         self._version, self._stem = runtime_version or "unknown", stem
         self.files: dict[str, bytes | Json] = {}
         """Each image and each subagent's trajectory, by its path from the trajectory's folder."""
