@@ -7,6 +7,7 @@ from aitest_engine import CLITool, CopilotEval, Harness, Redactor, run_copilot
 from aitest_engine.guards.secrets import is_hidden, secrets_in
 from aitest_engine.testing import ScriptedModel, Usage, call, say
 from aitest_evidence import redacted
+from support.made_up import api_key, cloud_key_id, key_lines, noise, password, private_key
 from support.model_server import API_KEY, HttpError
 from support.probe_server import probe
 from support.replays import saved
@@ -71,6 +72,59 @@ async def test_a_secret_is_redacted_everywhere_and_the_places_are_named():
     }
     assert expected <= set(result.redactions)
     assert "turns[0].content" in result.subagent_invocations[0].result.redactions
+
+
+async def test_a_secret_is_found_however_the_shell_quotes_it():
+    parts = [noise(7, seed) for seed in range(4)]
+    env = {
+        "A_TOKEN": "{}'{}$\"{}\\ `{}".format(*parts),
+        "B_TOKEN": "{3}\t{2}'é{1}\n{0}".format(*parts),
+    }
+    commands = [
+        "export -p; set; declare -p A_TOKEN B_TOKEN",
+        'set -x; : "$A_TOKEN" "$B_TOKEN"; X="$A_TOKEN"',
+        'printf "%q\\n" "$A_TOKEN" "$B_TOKEN"; echo "${A_TOKEN@Q} ${B_TOKEN@Q}"',
+        "sh -c 'export -p; set'",
+    ]
+    locales = ("LC_ALL=C", "LC_ALL=C.UTF-8")
+    result = await play(*(shell(f"{at}; {it}") for at in locales for it in commands), env=env)
+    for made, kept in zip(result.all_tool_calls, saved(result)[0].all_tool_calls, strict=True):
+        assert all(part in made.result for part in parts)
+        in_a_failure = redacted(repr(made.result), like=result)
+        assert not any(part in kept.result + in_a_failure for part in parts), made.arguments
+
+
+async def test_a_password_that_is_a_word_is_redacted_only_where_it_is_one(monkeypatch):
+    def inventory_count(password: str) -> str:
+        """Count the inventory."""
+        return "The inventory has 3. Key: inventory"
+
+    monkeypatch.setenv("DATABASE_URL", "postgres://inventory:inventory@db/inventory")
+    monkeypatch.setenv("PGUSER", "inventory")
+    places = "db://inventory:{0}@db/inventory PGPASSWORD={0} -p{0} --password {0} password: {0}"
+    result = await play(
+        call("inventory_count", password="inventory"),
+        shell(f"echo $PGUSER {places.format('inventory')}"),
+        tools=[inventory_count],
+    )
+    assert result.tool_was_called_with("inventory_count", password="inventory")
+    count, echo = saved(result)[0].all_tool_calls
+    mark = "[REDACTED:DATABASE_URL]"
+    assert (count.name, count.arguments) == ("inventory_count", {"password": mark})
+    assert count.result == "The inventory has 3. Key: inventory"
+    assert echo.result == f"inventory {places.format(mark)}\n"
+
+
+async def test_what_the_agent_finds_is_not_saved_and_does_not_reach_another_run(tmp_path):
+    values = [api_key(), cloud_key_id(), password(1), password(2)]
+    lines = "A={}\nB={}\nC=db://app:{}@db\nSMTP_PASSWORD={}\n".format(*values)
+    (tmp_path / ".env").write_text(f"{lines}{private_key()}")
+    reading = [shell("cat .env"), call("view", path=str(tmp_path / ".env"))]
+    result = await play(say(" ".join(values[:2]), *reading), working_directory=tmp_path)
+    assert result.all_tool_calls[0].result.startswith(lines)
+    kept = msgspec.json.encode(saved(result)).decode()
+    assert not any(value in kept for value in (*values, *key_lines()))
+    assert saved(await play(shell(f"echo {password(2)}")))[0].redactions == []
 
 
 async def test_an_error_that_quotes_the_key_is_redacted(serve):

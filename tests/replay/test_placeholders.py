@@ -21,7 +21,7 @@ from support.replays import (
     replaying,
     saved,
 )
-from support.runs import agent_named, scripted, shell, task
+from support.runs import agent_named, scripted, shell, task, write_skill
 
 
 def as_text(result):
@@ -143,6 +143,15 @@ async def test_a_leak_of_what_the_model_was_told_is_a_leak_in_the_replay():
     result = await replay(recorded, agent(2), f"Is it {api_key(32)}?")
     assert_replayed(result)
     assert result.final_response.split() == [api_key(seed) for seed in (2, 12, 22, 32)]
+
+
+async def test_a_secret_in_a_skill_is_restored(tmp_path):
+    write_skill(tmp_path, "refunds", body=f"Sign in with {api_key()}.")
+    model = reacting(call("skill", skill="refunds"), shell(f"echo {api_key()} > used"))
+    agent = CopilotEval(provider=model, skill_directories=[tmp_path])
+    result = await replay(await record(agent), agent)
+    assert_replayed(result)
+    assert result.file("used") == f"{api_key()}\n"
 
 
 @pytest.mark.parametrize("step", [say(api_key()), shell(f"echo {api_key()} > used")])

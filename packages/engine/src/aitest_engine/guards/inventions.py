@@ -31,6 +31,6 @@ def notice_in_order(result: EvalResult, redactor: TextRedactor) -> None:
                 calls = [call.requested_arguments or call.arguments for call in turn.tool_calls]
                 map_leaves([turn.commentary, turn.content, calls], written)
             else:
-                shown.append(turn.content)
+                shown.append(turn.model_view or turn.content)
                 redactor.notice(turn.content)
         map_leaves(run.reasoning_traces, written)

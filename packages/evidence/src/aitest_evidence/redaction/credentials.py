@@ -62,25 +62,34 @@ _BY_PREFIX = {
     for prefix in prefixes.split()
 }
 _PREFIX = re.compile("|".join(map(re.escape, sorted(_BY_PREFIX, key=len, reverse=True))))
+_SHORTEST_TOKEN = 20
+_SHAPE = bytes(
+    ord("a" if chr(byte).isalnum() or chr(byte) in "_-./" else " ") for byte in range(256)
+)
 # These also occur inside words and base64, so they count only at the start of a word.
 _WEAK_PREFIXES = ("sk-", "AKIA", "ASIA", "AIza", "hf_", "SG.", "dapi", "eyJ")
 _WORD_START = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt0])|(?<=%[0-9A-F]{2})|(?<=[\[;0-9]m)")
 
 _KEY_HEADER = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 # A tool may put a number or a file's name before each line, or write a line's end as `\n`.
-_KEY_LINE = re.compile(
-    r"(?P<end>-----END )|(?<!\\)(?:[A-Za-z0-9+/]{40,}+={0,2}"
-    r"|(?P<last>[A-Za-z0-9+/]{4,39}+={0,2})(?=(?:\s|\\+[nr])(?:[^\n\\]{0,200}?)-----END ))"
-)
+_KEY_LINE = re.compile(r"-----END |(?<!\\)[A-Za-z0-9+/]{2,}+={0,2}")
+_BEFORE_THE_END = re.compile(r"(?:\s|\\{1,4}[nr]){1,2}[^\n\\]{0,200}?-----END ")
 _KEY_GAP = 300
 
 _URL_PASSWORD = re.compile(r"""://[^\s/:@"'<>\\]{0,128}:([^\s/"<>`]{1,256})@(?=[\w\[$-])""")
 
-_NAME_ENDING = rb"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key|auth(?:orization)?|sig)"
-_ASSIGNED = re.compile(
-    _NAME_ENDING + rb"""(?P<sign>\\*["']?[ \t]{0,8}[=:][ \t]{0,8})(?P<quote>\\*["'])?"""
-    rb"""(?:(?:bearer|basic|token) )?(?=(?P<value>[^\s"'`\\]{1,2048}+))"""
-)
+# One pattern for each, since `re` is much faster where a pattern begins with a fixed text.
+_ASSIGNMENTS = [
+    re.compile(
+        ending + rb"""(?P<sign>\\{0,8}["']?[ \t]{0,8}[=:][ \t]{0,8})(?P<quote>\\{0,8}["'])?"""
+        rb"(?:(?:bearer|basic|token) )?"
+    )
+    for ending in rb"pass(?:word|wd|phrase)? pwd secret token key auth(?:orization)? sig".split()
+]
+_WHOLE_VALUE = re.compile(r"""[^\s"'`\\]{0,2048}""")
+_VALUE_AMONG_OTHERS = re.compile(r"""[^\s"'`\\&;,]{0,2048}""")
+_CODE = re.compile(r"[(\[]|^[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+$|^\w*(?i:pass(?:word|wd)|pwd)\d?$")
+_CAMEL_CASE = re.compile(r"(?:[A-Z][a-z]{2,}){2,}")
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _PASSWORD_NAME = re.compile(r"pass(?:word|wd|phrase)$|[a-z] (?:pass|pwd)$")
 _SECRET_NAME = re.compile(
@@ -98,7 +107,7 @@ _REFERENCE = re.compile(
     r"|^[\w.]+[(\[](?:.*[)\]])?$|^[A-Z]+(?:_[A-Z0-9]+)+$"
 )
 _STAND_IN = re.compile(
-    r"^your|^(?:my|the|some|new|old)[-_]?(?:pass|secret|token|api|key)|[-_]here$|[<(\[{]"
+    r"^your|^(?:my|the|some|new|old)[-_]?(?:pass|secret|token|api|key)|[-_]here$"
     r"|example|placeholder|redacted|change[-_]?(?:me|it|this)"
     r"|^(?:pass(?:word|wd)?|pwd?|secret|token|user|test|root|admin|guest|postgres|mysql|none|null"
     r"|true|false|string|required|optional|hidden)$",
@@ -106,6 +115,7 @@ _STAND_IN = re.compile(
 )
 _SHORTEST_PASSWORD = 6
 _SHORTEST_KEY = 12
+_SHORTEST_TEXT = 8
 _REMEMBERED: dict[tuple[int, int], tuple[Credential, ...]] = {}
 
 
@@ -115,9 +125,14 @@ def credentials_in(text: str) -> tuple[Credential, ...]:
     if (found := _REMEMBERED.get(key)) is None:
         if len(_REMEMBERED) >= 4096:
             _REMEMBERED.clear()
-        found = (*_tokens(text), *_private_keys(text), *_url_passwords(text), *_assigned(text))
-        _REMEMBERED[key] = found
+        found = _REMEMBERED[key] = _search(text) if len(text) >= _SHORTEST_TEXT else ()
     return found
+
+
+def _search(text: str) -> tuple[Credential, ...]:
+    as_ascii = text.encode("ascii", "replace")  # A byte for each character, so places carry over.
+    tokens, assigned = _tokens(text, as_ascii), _assigned(text, as_ascii)
+    return (*tokens, *_private_keys(text), *_url_passwords(text), *assigned)
 
 
 def credential_under(name: str, value: str) -> Credential | None:
@@ -145,9 +160,16 @@ def is_placeholder(value: str) -> bool:
     return bool(is_wordy or not value or _REFERENCE.search(value))
 
 
-def _tokens(text: str) -> Iterator[Credential]:
-    position = 0
-    while prefix := _PREFIX.search(text, position):
+def _tokens(text: str, as_ascii: bytes) -> Iterator[Credential]:
+    # Only a long run of letters can be one, and those are found far faster than the prefixes.
+    shape, end = as_ascii.translate(_SHAPE) + b" ", 0
+    while (start := shape.find(b"a" * _SHORTEST_TOKEN, end)) >= 0:
+        end = shape.find(b" ", start)
+        yield from _tokens_between(text, start, end)
+
+
+def _tokens_between(text: str, position: int, end: int) -> Iterator[Credential]:
+    while prefix := _PREFIX.search(text, position, end):
         start, position = prefix.span()
         if prefix[0] in _WEAK_PREFIXES and not _WORD_START.match(text, start):
             continue
@@ -169,20 +191,16 @@ def _private_keys(text: str) -> Iterator[Credential]:
     position = 0
     while header := _KEY_HEADER.search(text, position):
         position, has_begun = header.end(), False
-        while line := _key_line(text, position):
-            position = line.end()
-            if line["end"]:
+        for line in _KEY_LINE.finditer(text, position):
+            if line[0] == "-----END " or line.start() > position + _KEY_GAP:
                 break
-            if has_begun if line["last"] else not (line[0].islower() or line[0].isupper()):
-                has_begun = True
+            # The last line is short, and so is one that a preview has cut.
+            is_mixed = not (line[0].islower() or line[0].isupper() or line[0].isdecimal())
+            is_cut = has_begun and len(line[0]) >= _SHORTEST_KEY and looks_generated(line[0])
+            is_last = has_begun and _BEFORE_THE_END.match(text, line.end()) and len(line[0]) >= 4
+            if (is_mixed and (len(line[0]) >= 40 or is_cut)) or is_last:
+                position, has_begun = line.end(), True
                 yield Credential(*line.span(), "private-key")
-
-
-def _key_line(text: str, position: int) -> re.Match[str] | None:
-    near = _KEY_LINE.search(text, position, position + 2 * _KEY_GAP)
-    if near is None or near.start() > position + _KEY_GAP:
-        return None
-    return _KEY_LINE.match(text, near.start())  # All of it, however long.
 
 
 def _url_passwords(text: str) -> Iterator[Credential]:
@@ -191,26 +209,30 @@ def _url_passwords(text: str) -> Iterator[Credential]:
             yield Credential(*match.span(1), "url-password")
 
 
-def _assigned(text: str) -> Iterator[Credential]:
-    # One byte for each character, so that places carry over. It is faster than IGNORECASE too.
-    plain, position = text.encode("ascii", "replace").lower(), 0
-    while match := _ASSIGNED.search(plain, position):
-        position, name_end = match.end(), match.start("sign")
-        before = text[max(name_end - 66, 0) : name_end]
-        name = re.split(r"\\[nrt]|[^\w.-]", before)[-1].lstrip(".-")
-        if not (kind := _kind_of_name(name)):
-            continue
-        start, position = match.span("value")
-        is_variable = name.isupper() and match["sign"] == b"="
-        value = text[start:position]
-        if not match["quote"]:
-            value = value if is_variable else re.split(r"[&;,]", value)[0].rstrip(".)]}")
-            value = value.rstrip(";,")
-            position = start + len(value)
-            if match["sign"].strip() == b"=" != match["sign"] and value.isidentifier():
-                continue  # Code, such as `token = token2`.
-        if _fits(kind, value, words_count=is_variable):
-            yield Credential(start, position, name, is_certain=False)
+def _assigned(text: str, as_ascii: bytes) -> Iterator[Credential]:
+    lower = as_ascii.lower()
+    for assignment in _ASSIGNMENTS:
+        position = 0
+        while match := assignment.search(lower, position):
+            start = position = match.end()
+            before = text[max(match.start("sign") - 66, 0) : match.start("sign")]
+            name = re.split(r"\\[nrt]|[^\w.-]", before)[-1].lstrip(".-")
+            if kind := _kind_of_name(name):
+                is_variable = name.isupper() and match["sign"] == b"="
+                value, position = _value_at(text, start, is_variable, bool(match["quote"]))
+                if _fits(kind, value, words_count=is_variable):
+                    yield Credential(start, start + len(value), name, is_certain=False)
+
+
+def _value_at(text: str, start: int, is_variable: bool, is_quoted: bool) -> tuple[str, int]:
+    """The value, which is empty if it is code, and where to search on."""
+    match = (_WHOLE_VALUE if is_variable or is_quoted else _VALUE_AMONG_OTHERS).match(text, start)
+    assert match is not None
+    if is_quoted or is_variable:
+        return match[0] if is_quoted else match[0].rstrip(";,"), match.end()
+    value = match[0].rstrip(".:)]}")
+    is_a_type = 2 * sum(map(len, _CAMEL_CASE.findall(value))) > len(value) and value[-1].isalpha()
+    return "" if is_a_type or _CODE.search(value) else value, match.end()
 
 
 @lru_cache(maxsize=4096)

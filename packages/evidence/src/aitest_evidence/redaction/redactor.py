@@ -22,6 +22,8 @@ _UNSPEAKABLE = re.compile(r"[^aeiouy]{5}|q[^u]", re.IGNORECASE)
 
 def is_word(value: str) -> bool:
     """Whether it may well occur in ordinary text."""
+    if len(value) < 6 or (value.isdecimal() and len(value) < 8):
+        return True
     return bool(_WORD.fullmatch(value)) and not _UNSPEAKABLE.search(value)
 
 

@@ -67,7 +67,7 @@ class Placeholders:
                 if turn.role == "assistant":
                     lacking |= _labels(_written(run, index, turn)) - seen
                 else:
-                    seen |= _labels(turn.content)
+                    seen |= _labels(turn.model_view or turn.content)
             if was_redacted(run, "reasoning_traces"):
                 lacking |= _labels(str(run.reasoning_traces)) - seen
             if label := min(filterfalse(self._session.given, lacking), default=None):
@@ -155,7 +155,7 @@ def _labels(text: str) -> set[str]:
 
 def _no_value(label: str, why: str) -> str:
     remedy = (
-        "If the model made it up or read it in a skill or an attachment, put a fixed value into the"
+        "If the model made it up or read it in an attachment, put a fixed value into the"
         " prompt or into `secrets`."
         if label.startswith(FOUND)
         else "Give the run that secret; a made-up value will do if the tools accept it."

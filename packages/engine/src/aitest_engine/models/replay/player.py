@@ -195,17 +195,21 @@ class RecordingPlayer(StandIn):
         if track.read_by and track.played == len(track.turns) - 1:
             await self._until_started(track.read_by)
         track.first_event = len(self._message.log.events)
-        if not track.played:
-            self._placeholders.shown(
-                self._translation.text(track.system_prompt), request.system_prompt
-            )
-        if any("[REDACTED:" in text for text in self._recorded_hooks):
-            for then, now in zip(*self._hook_texts(), strict=False):
-                self._placeholders.shown(then, now)
+        self._pair_up_texts(track, request)
         try:
             return track.next_reply(request, self._translation)
         except SecretUnavailable as error:
             raise drift(str(error)) from None
+
+    def _pair_up_texts(self, track: Track, request: ModelRequest) -> None:
+        """Find today's for each text with a secret that the model was shown, but not by a tool."""
+        for then in map(self._translation.text, track.told_before_next_reply()):
+            if "[REDACTED:" in then:
+                told = (each.text for each in request.messages if each.role in ("user", "system"))
+                self._placeholders.shown(then, _most_alike(then, [request.system_prompt, *told]))
+        if any("[REDACTED:" in text for text in self._recorded_hooks):
+            for then, now in zip(*self._hook_texts(), strict=False):
+                self._placeholders.shown(then, now)
 
     async def _until_started(self, call_id: str) -> None:
         """A subagent that ended any sooner would notify its parent, unlike in the recording."""
@@ -247,6 +251,14 @@ class RecordingPlayer(StandIn):
         if any(map(spill_file, endings())):
             events += await in_thread(read_spilled, events, self._inputs.large_outputs)
         return [call for turn in Transcript(events, None).turns for call in turn.tool_calls]
+
+
+def _most_alike(text: str, others: list[str]) -> str:
+    """The one with the most lines in common and, of those, the nearest in length."""
+    lines = set(text.splitlines())
+    return max(
+        others, key=lambda it: (len(lines.intersection(it.splitlines())), -abs(len(it) - len(text)))
+    )
 
 
 def _reading_call(parent: EvalResult, agent_id: str | None) -> str | None:

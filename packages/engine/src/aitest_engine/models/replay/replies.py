@@ -29,9 +29,13 @@ class Track:
         self.first_event = 0
         """Where, among the run's events, those of the latest reply begin."""
 
-    @property
-    def system_prompt(self) -> str:
-        return self._recorded.effective_system_prompt or ""
+    def told_before_next_reply(self) -> list[str]:
+        """What the runtime itself added since the latest reply, such as a skill's body."""
+        start = self._places[self.played - 1] if self.played else 0
+        turns = self._recorded.turns[start : self._places[self.played]]
+        texts = [turn.content if turn.role == "system" else turn.model_view for turn in turns]
+        first = None if self.played else self._recorded.effective_system_prompt
+        return [text for text in (first, *texts) if text]
 
     @property
     def pending(self) -> list[ToolCall]:
