@@ -342,9 +342,11 @@ def test_what_the_format_cannot_hold_is_kept_in_extra(export, tmp_path):
         ),
         available_tools=[ToolInfo(name="p", description="", input_schema=None, server_name=None)],
     )
+    result.turns[-1].commentary = "Let me see."
     result.turns.append(Turn(role="hook", content="[sessionEnd] Bye.", tool_calls=[]))
     trajectory = export(result)
-    last = trajectory["steps"][-1]
+    *_, answer, last = trajectory["steps"]
+    assert (answer["message"], answer["extra"]["commentary"]) == ("12 euros.", "Let me see.")
     assert (last["source"], last["extra"]) == ("system", {"turn": 3, "role": "hook"})
     assert trajectory["agent"]["extra"]["tools"] == {"p": {"takes_free_text": True}}
     assert calls(trajectory)[0]["arguments"] == {"nested": {"kept": None}}
