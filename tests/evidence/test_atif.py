@@ -300,6 +300,17 @@ def test_older_evidence_gives_a_reply_only_what_must_be_its_own(export):
         assert len(unpaired["extra"]["other_usage"]) == len(result.usage)
 
 
+def test_the_false_zeros_of_4_0_are_absent(export):
+    usage = make_usage(input_tokens=None, output_tokens=None, cache_read_tokens=0)
+    result = make_result(
+        source=None, usage=[usage] * 2, token_usage={}, cost_usd=None, premium_requests=0.0
+    )
+    trajectory = export(result)
+    assert not any("metrics" in step for step in replies(trajectory))
+    assert trajectory["final_metrics"].keys() == {"total_steps"}
+    assert "premium_requests" not in trajectory["extra"]
+
+
 def test_ids_are_made_unique_and_each_subagent_stays_with_its_call(export):
     def answering(text):
         return make_result(turns=[Turn(role="assistant", content=text, tool_calls=[])])

@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct, to_builtins
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from aitest_evidence.records.parts import ImageContent, ToolCall, Turn, UsageInfo
 from aitest_evidence.records.result import EvalResult
@@ -187,12 +187,20 @@ def _usage_by_turn(
     result: EvalResult, replies: list[int]
 ) -> tuple[dict[int, UsageInfo], list[UsageInfo]]:
     """The request that made each reply, and the requests that cannot be given to one."""
-    if by_turn := {usage.turn: usage for usage in result.usage if usage.turn is not None}:
-        return by_turn, [usage for usage in result.usage if usage.turn is None]
+    requests = list(map(_without_false_zeros, result.usage))
+    if by_turn := {usage.turn: usage for usage in requests if usage.turn is not None}:
+        return by_turn, [usage for usage in requests if usage.turn is None]
     # Before 4.2, only the order tells.
-    if len(result.usage) == len(replies) and not result.compactions:
-        return dict(zip(replies, result.usage, strict=True)), []
-    return {}, result.usage
+    if len(requests) == len(replies) and not result.compactions:
+        return dict(zip(replies, requests, strict=True)), []
+    return {}, requests
+
+
+def _without_false_zeros(usage: UsageInfo) -> UsageInfo:
+    """Where a provider sent no usage, 4.0 has zeros for the parts of the unknown counts."""
+    if usage.input_tokens is not None:
+        return usage
+    return replace(usage, cache_read_tokens=None, cache_write_tokens=None, reasoning_tokens=None)
 
 
 def _reasoning_by_turn(
