@@ -11,6 +11,7 @@ from aitest_engine.testing import ScriptedModel, Usage, call, say
 from aitest_evidence import ImageContent, ToolInfo, Turn, load_suite_report, save_atif, to_atif
 from support.clock import TIMEOUT_S, out_of_time
 from support.evidence import PNG, make_call, make_entry, make_result, make_subagent, make_usage
+from support.manual import run_python
 from support.model_server import ModelServer
 from support.probe_server import png, probe
 from support.replays import replay, saved
@@ -374,3 +375,8 @@ def test_what_the_format_cannot_hold_is_kept_in_extra(export, tmp_path):
 def test_anything_but_a_result_is_refused(given):
     with pytest.raises(TypeError, match="pass the `eval_result` of an entry"):
         to_atif(given)
+
+
+def test_readers_do_not_import_the_export(tmp_path):
+    code = "import sys, aitest_evidence; print([name for name in sys.modules if 'atif' in name])"
+    assert run_python(tmp_path, "-c", code).stdout == "[]\n"

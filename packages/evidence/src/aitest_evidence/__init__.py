@@ -1,9 +1,11 @@
 """The evidence of Copilot runs: its schema, loader and writer."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from aitest_evidence.changes import CaseChange, ReportChanges, compare_reports
 from aitest_evidence.environment import describe_environment
 from aitest_evidence.errors import EvidenceError
-from aitest_evidence.io.atif_files import save_atif
 from aitest_evidence.io.building import build_suite_report, merge_reports
 from aitest_evidence.io.codec import decode_entries, encode_entries
 from aitest_evidence.io.journal import Journal, recover_suite_report
@@ -38,9 +40,24 @@ from aitest_evidence.records.result import (
 from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.report import Environment, SuiteReport
 from aitest_evidence.text import printable
-from aitest_evidence.views.atif import to_atif
 from aitest_evidence.views.grading import export_grading
 from aitest_evidence.views.rates import PassRate
+
+if TYPE_CHECKING:
+    from aitest_evidence.io.atif_files import save_atif
+    from aitest_evidence.views.atif import to_atif
+else:
+    # Few readers export, so these load on first use.
+    _ON_FIRST_USE = {"save_atif": "io.atif_files", "to_atif": "views.atif"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "CaseChange",

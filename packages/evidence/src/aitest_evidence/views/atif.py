@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from hashlib import sha256
 
 import msgspec
 
@@ -108,8 +109,6 @@ class Export:
 
 
 def _digest(data: bytes) -> str:
-    from hashlib import sha256  # Slow to import, and readers never need it.
-
     return sha256(data).hexdigest()[:32]
 
 
