@@ -43,26 +43,25 @@ _QUOTINGS: dict[str, Callable[[str], str]] = {
 }
 # What a quoted secret goes through next: a tool's JSON, or a failed assertion's repr.
 _ESCAPES: dict[str, Callable[[str], str]] = {
-    "": lambda text: text,
-    "+json": _QUOTINGS["json"],
-    "+ascii": lambda text: json.dumps(text)[1:-1],
-    "+repr": lambda text: repr(text + '"')[1:-2],
-    "+str": lambda text: repr(text)[1:-1],
+    "json": _QUOTINGS["json"],
+    "ascii": lambda text: json.dumps(text)[1:-1],
+    "repr": lambda text: repr(text + '"')[1:-2],
+    "str": lambda text: repr(text)[1:-1],
 }
 
 
-def quoted_forms(secret: str) -> Iterator[tuple[str, str]]:
-    """Each name and form, from the secret itself, whose name is empty. Many are the same."""
-    for escape_name, escape in _ESCAPES.items():
-        for name, quoting in _QUOTINGS.items():
-            yield (name + escape_name).lstrip("+"), escape(quoting(secret))
-
-
-def distinct_forms(secret: str) -> dict[str, str]:
-    """Each different quoted form, with its first name."""
+def quoted_forms(secret: str) -> dict[str, str]:
+    """Each different form with its name. That of the secret itself is empty."""
     if re.fullmatch(r"[\w.-]+", secret, re.ASCII):
         return {secret: ""}
-    return {form: name for name, form in reversed([*quoted_forms(secret)])}
+    quoted: dict[str, str] = {}
+    for name, quoting in _QUOTINGS.items():
+        quoted.setdefault(quoting(secret), name)
+    forms = dict(quoted)
+    for form, name in quoted.items():
+        for escape_name, escape in _ESCAPES.items():
+            forms.setdefault(escape(form), f"{name}+{escape_name}".lstrip("+"))
+    return forms
 
 
 def partial_forms(secret: str) -> Iterator[tuple[str, str]]:
@@ -82,5 +81,9 @@ def in_form(secret: str, name: str) -> str | None:
     if end := re.fullmatch(r"(.*?)\+?(first|last)-(\d{1,6})", name):
         whole, size = in_form(secret, end[1]), int(end[3])
         return whole and (whole[:size] if end[2] == "first" else whole[-size:])
-    forms = (*quoted_forms(secret), *partial_forms(secret)) if name else [("", secret)]
-    return next((form for each, form in forms if each == name), None)
+    steps = [(_QUOTINGS | _ESCAPES).get(step) for step in name.split("+")]
+    if not all(steps):
+        return dict(partial_forms(secret)).get(name)
+    for step in filter(None, steps):
+        secret = step(secret)
+    return secret

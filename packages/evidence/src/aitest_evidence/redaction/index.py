@@ -8,7 +8,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from aitest_evidence.redaction.forms import LONG, distinct_forms, partial_forms
+from aitest_evidence.redaction.forms import LONG, partial_forms, quoted_forms
 
 # The length of the start by which a form is looked up, and of the shortest end that is redacted.
 _ANCHOR = 6
@@ -60,7 +60,7 @@ class SecretIndex:
             return
         self.secrets[secret.value] = secret
         self._forms[secret.value] = secret, ""
-        for form, name in distinct_forms(secret.value).items():
+        for form, name in quoted_forms(secret.value).items():
             self._add_form(form, secret, name)
             if len(secret.value) >= LONG and not secret.is_word:
                 insort(self._heads.setdefault(form[:_ANCHOR], []), form)

@@ -9,7 +9,7 @@ from hashlib import sha256
 from urllib.parse import unquote
 
 from aitest_evidence.redaction.credentials import Credential, credential_under, credentials_in
-from aitest_evidence.redaction.forms import distinct_forms
+from aitest_evidence.redaction.forms import quoted_forms
 from aitest_evidence.redaction.index import Hit, Secret, SecretIndex
 
 PLACEHOLDER = re.compile(r"\[REDACTED:(?P<label>[^\]\s#]{0,300})(?:#(?P<form>[^\]\s]{0,40}))?\]")
@@ -145,7 +145,7 @@ def _credentials(text: str, key: str) -> tuple[Credential, ...]:
 
 def _is_url_encoded(value: str, kind: str) -> bool:
     """Whether it is a form of the password, and so is found as that."""
-    return kind == "url-password" and value in distinct_forms(unquote(value))
+    return kind == "url-password" and value in quoted_forms(unquote(value))
 
 
 def _placeholders(text: str) -> Iterator[tuple[int, int]]:

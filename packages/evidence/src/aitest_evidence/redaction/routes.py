@@ -23,15 +23,18 @@ def redacted(value: T, like: Struct | None = None) -> T:
     one to other data. All else loses each secret that this process has seen in a run.
     Evidence that was loaded, or has been through here, is returned as it is.
     """
-    if isinstance(value, list) and value and isinstance(value[0], Struct):
-        return cast("T", [redacted(item, like) for item in value])
-    if isinstance(value, Struct) and (entries := getattr(value, "tests", None)):
-        head = value if is_marked_redacted(value) else redacted(replace(value, tests=[]))
+    # A live result may have been put into a loaded entry, and a live entry into a loaded report.
+    is_marked = is_marked_redacted(value)
+    if is_marked and hasattr(value, "eval_result"):
+        if value.eval_result is None or is_marked_redacted(value.eval_result):
+            return value
+    elif isinstance(value, Struct) and (entries := getattr(value, "tests", None)):
+        head = value if is_marked else redacted(replace(value, tests=[]))
         return cast("T", mark_redacted(replace(head, tests=redacted(entries))))
-    # A live result may have been put into a loaded entry.
-    result = getattr(value, "eval_result", None)
-    if is_marked_redacted(value) and (result is None or is_marked_redacted(result)):
+    elif is_marked:
         return value
+    elif isinstance(value, list) and value and isinstance(value[0], Struct):
+        return cast("T", [redacted(item, like) for item in value])
     from aitest_evidence.redaction.scan import redact
 
     return redact(value, like)

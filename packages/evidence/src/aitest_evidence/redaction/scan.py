@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from aitest_evidence.json_values import to_json_value
 from aitest_evidence.mapping import Place, describe_place, map_leaves
+from aitest_evidence.redaction.credentials import credentials_in
 from aitest_evidence.redaction.index import Hit, Secret
 from aitest_evidence.redaction.marks import is_marked_redacted, mark_redacted
 from aitest_evidence.redaction.redactor import SEEN, TextRedactor, with_placeholders
@@ -143,7 +144,7 @@ class _Walk:
         """Tool definitions are most of a short run's texts, and the same in each run."""
         with suppress(UnicodeError, TypeError):
             text = _all_text(msgspec.json.encode(tools))
-            return self._redactor.text(text) is text
+            return not credentials_in(text) and not self._redactor.hits(text)
         return False
 
 
@@ -207,10 +208,10 @@ class _Redacting(_Walk):
         inner = _Redacting(TextRedactor(own) if own else self._redactor)
         inner.met = self.met
         copy: Any = _Walk._record(inner, record, None)
-        earlier = [] if own else copy.redactions
-        if added := [each for each in dict.fromkeys(inner.places) if each not in (earlier or ())]:
-            earlier = [*(earlier or ()), *added]
-        copy.redactions = earlier
+        if own:
+            copy.redactions = []
+        if inner.places:
+            copy.redactions = list(dict.fromkeys([*(copy.redactions or ()), *inner.places]))
         if place and place[1] != "eval_result":
             self.places += (f"{describe_place(place)}.{each}" for each in inner.places)
         return mark_redacted(copy)
