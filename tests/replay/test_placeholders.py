@@ -7,9 +7,11 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from aitest_engine import CopilotEval, Harness, Replay, open_session, run_copilot
+from aitest_engine import CopilotEval, Harness, Recording, Replay, open_session, run_copilot
 from aitest_engine.testing import call, say
+from aitest_evidence import TestReport, build_suite_report, redacted
 from aitest_evidence.redaction import credentials, redactor
+from support.evidence import full_report
 from support.made_up import api_key, key_lines, password, private_key
 from support.replays import (
     assert_drift,
@@ -218,3 +220,18 @@ async def test_a_recording_from_before_credentials_were_found_still_replays(monk
         [recorded] = saved(await record(agent, prompt))
     assert credentials.credentials_in(recorded.all_tool_calls[0].result)
     assert_replayed(await replay(recorded, agent, prompt))
+
+
+def test_a_case_with_a_credential_in_its_name_finds_its_own_recording():
+    names = [f"test_it[{api_key(seed)}]" for seed in (1, 2)]
+    run = full_report().tests[0].eval_result
+    entries = [
+        TestReport(
+            name=name, outcome="passed", eval_result=msgspec.structs.replace(run, run_id=id_)
+        )
+        for id_, name in zip("ab", names, strict=True)
+    ]
+    report = build_suite_report(entries, "suite")
+    for recording in (Recording(report), Recording(redacted(report))):
+        taken = [recording.replay(name).take(run.comparison_role) for name in names]
+        assert [each.result.run_id for each in taken] == ["a", "b"]

@@ -14,6 +14,7 @@ from aitest_evidence import (
     load_suite_report,
     recover_suite_report,
 )
+from aitest_evidence.redaction.redactor import saved_name
 from aitest_evidence.views.executions import SavedExecution, executions_of
 
 Slot = tuple[str, int]
@@ -21,7 +22,7 @@ Slot = tuple[str, int]
 
 
 def slot_of(name: str, iteration: int | None) -> Slot:
-    return name, iteration or 1
+    return saved_name(name), iteration or 1
 
 
 class Earlier:

@@ -127,6 +127,11 @@ class TextRedactor:
         return any(value in it._harmless or it._index.has_form(value) for it in self._layers)
 
 
+def saved_name(case: str) -> str:
+    """By this a case is looked up in evidence, whether or not its name has been redacted yet."""
+    return TextRedactor().name(case)
+
+
 def with_placeholders(text: str, hits: list[Hit], *, name_forms: bool = False) -> str:
     if not hits:
         return text

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from aitest_engine.models.replay.recorded import prompt_of, session_of
 from aitest_engine.models.replay.validity import refusal
 from aitest_evidence import ComparisonRole, EvalResult, SuiteReport, TestReport, build_suite_report
+from aitest_evidence.redaction.redactor import saved_name
 
 Conversations = Mapping[str | None, list[EvalResult]]
 
@@ -60,7 +61,8 @@ class Recording:
         """The runs of one case, from its latest usable execution. An unknown case has none."""
         # A conversation may span several tests.
         return Replay(
-            self._cases.get((name, iteration or 1), ()), _conversations=self._conversations
+            self._cases.get((saved_name(name), iteration or 1), ()),
+            _conversations=self._conversations,
         )
 
 
@@ -86,7 +88,7 @@ def _executions(reports: Iterable[SuiteReport]) -> dict[tuple[str, int], list[Te
             if (result := entry.eval_result) is not None:
                 # An entry that was given no execution id has its run's, which marks no attempt.
                 attempt = None if entry.execution_id == result.run_id else entry.execution_id
-                executions[(entry.name, entry.iteration or 1), attempt].append(entry)
+                executions[(saved_name(entry.name), entry.iteration or 1), attempt].append(entry)
         for (case, _), entries in executions.items():
             # One that passed may have fewer runs now. One that failed may have been cut short.
             enough = len(entries) if entries[0].outcome == "passed" else math.inf
