@@ -58,6 +58,11 @@ def test_a_wrong_keyword_or_kind_is_a_type_error(fields, words):
         ({"client_mode": "empty", "plugin_directories": ["a"]}, "unloads plugins"),
         ({"replay_ignore": ["("]}, "regular expression"),
         ({"model": "a", "extra_config": {"model": "b"}}, "both"),
+        ({"allowed_tools": [], "extra_config": {"available_tools": ["bash"]}}, "both"),
+        ({"auto_confirm": False, "extra_config": {"auto_confirm": True}}, "both"),
+        ({"max_tool_calls": 0, "extra_config": {"max_tool_calls": 9}}, "both"),
+        ({"max_turns": None, "extra_config": {"max_turns": 9}}, "both"),
+        ({"instructions": "", "extra_config": {"system_message": {}}}, "both"),
         ({"extra_config": {"session_id": "mine"}}, "its own session"),
     ],
 )
@@ -86,3 +91,7 @@ def test_extra_config_works_like_the_fields():
         {"streaming": True},
     )
     assert "made-up" not in repr(agent)
+    extras = {"auto_confirm": False, "max_turns": 3, "disabled_skills": ["a"]}
+    assert dataclasses.replace(agent, extra_config=extras) == CopilotEval(
+        provider=provider, tools=[add], **extras
+    )

@@ -19,10 +19,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from aitest_engine.testing import ModelRequest, Usage, say
-from aitest_engine.wire.messages import NO_TOKENS
+from aitest_engine.wire.messages import NO_TOKENS, Reply
 from aitest_engine.wire.reading import decode_body, read_request, wire_of
 from aitest_engine.wire.steps import as_reply
-from aitest_engine.wire.writing import json_body
+from aitest_engine.wire.writing import fresh_id, json_body
 from support.model_replies import write_reply
 
 WIRES = ("chat", "responses", "anthropic")
@@ -68,17 +68,32 @@ class Received:
     def body(self):
         return decode_body(self.content)
 
+    @property
+    def is_a_subagents(self):
+        return self.headers.get("x-interaction-type") == "conversation-subagent"
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One model request, and the reply or the error that it got."""
+
+    request: ModelRequest
+    answer: Reply | HttpError
+    is_a_subagents: bool
+
 
 class ModelServer:
     """`subagents` maps a piece of a subagent's system prompt or task to its script.
 
     `usage` is for steps that state none (None sends none). `model` is the name in each reply.
     `requests` has each model request as a `ModelRequest`; `received` has every HTTP request.
+    `exchanges` has the requests that were answered, for `support.faithful`.
     """
 
     def __init__(self, script, *, subagents=None, usage=DEFAULT_USAGE, model=None):
         self.requests: list[ModelRequest] = []
         self.received: list[Received] = []
+        self.exchanges: list[Exchange] = []
         self.hanging = threading.Event()
         self._scripts = {**(subagents or {}), None: script}
         self._usage = usage
@@ -128,16 +143,22 @@ class ModelServer:
                 self.hanging.set()
             self._released.wait(step.seconds if isinstance(step, Delay) else None)
             step = step.then
-        if isinstance(step, HttpError):
-            return error_response(step)
+        answer = step if isinstance(step, HttpError) else self.reply_for(step)
+        self.exchanges.append(Exchange(request, answer, received.is_a_subagents))
+        if isinstance(answer, HttpError):
+            return error_response(answer)
+        return 200, {}, write_reply(replace(request, model=self._model or request.model), answer)
+
+    def reply_for(self, step):
+        """The step with what it leaves open filled in."""
         reply = as_reply(step, "A step of the model server")
-        if reply.usage is NO_TOKENS:
-            reply = replace(reply, usage=self._usage)
-        return 200, {}, write_reply(replace(request, model=self._model or request.model), reply)
+        calls = tuple(replace(call, id=call.id or fresh_id("call")) for call in reply.calls)
+        usage = self._usage if reply.usage is NO_TOKENS else reply.usage
+        return replace(reply, calls=calls, usage=usage)
 
     def _step_for(self, request, received):
         key = None
-        if received.headers.get("x-interaction-type") == "conversation-subagent":
+        if received.is_a_subagents:
             text = request.system_prompt + request.prompt
             key = next(key for key in self._scripts if key is None or key in text)
         script = self._scripts[key]
@@ -221,7 +242,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body.content)
 
-    do_GET = do_CONNECT = do_POST
+    do_GET = do_DELETE = do_CONNECT = do_POST
 
     def log_message(self, *args):
         pass

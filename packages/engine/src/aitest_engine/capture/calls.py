@@ -31,6 +31,8 @@ class CallState:
     ended: datetime | None = None
     completed: ToolCompleted | None = None
     whole: WholeOutput | None = None
+    arguments_written: Any = None
+    """Where the runtime cleared them before it reported the request."""
     arguments_used: Any = None
     admitted: bool = False
     denial: str | None = None
@@ -61,14 +63,13 @@ def as_arguments(value: Any) -> dict[str, Any]:
 def build_call(state: CallState) -> ToolCall:
     """The finished record. What is missing from it is added to `state.gaps`."""
     request, completed = state.request, state.completed
-    asked = as_arguments(request.arguments)
-    used = asked if state.arguments_used is None else as_arguments(state.arguments_used)
+    asked = as_arguments(state.arguments_written or request.arguments)
+    used = as_arguments(request.arguments if state.arguments_used is None else state.arguments_used)
     output = WholeOutput(request.tool_call_id, None)
     if not state.is_displaced:
         output = _output(state)
     elif completed:
         completed = ToolCompleted(request.tool_call_id, False, error=ToolError(_DISPLACED))
-        state.gaps.append("it has the id of an earlier call, which the runtime ran in its place")
     state.gaps += output.gaps
     if completed is None and state.denial is None:
         state.gaps.append("it did not complete")

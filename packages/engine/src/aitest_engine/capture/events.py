@@ -236,6 +236,10 @@ class SessionError(_Payload):
     status_code: int | None = None
 
 
+class AbortBegun(_Payload):
+    pass
+
+
 class AgentIdle(_Payload):
     aborted: bool = False
 
@@ -334,6 +338,7 @@ _PAYLOADS: dict[str, type[Struct]] = {
     "session.compaction_start": CompactionStarted,
     "session.truncation": Truncated,
     "session.error": SessionError,
+    "abort": AbortBegun,
     "assistant.idle": AgentIdle,
     "session.idle": Idle,
 }

@@ -11,6 +11,7 @@ import msgspec
 
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.calls import CallState
+from aitest_engine.capture.model_events import WireMessage
 from aitest_engine.capture.rounds import Round
 from aitest_evidence import Turn
 
@@ -41,6 +42,8 @@ class ReplyState:
             call = CallState(request)
             if sharing:
                 first = sharing[0].request
+                for each in (sharing[0], call):
+                    each.gaps.append("it shares its id with another call, and only the first ran")
                 call.is_displaced = (first.name, first.arguments) != (
                     request.name,
                     request.arguments,
@@ -69,8 +72,10 @@ class ReplyState:
             turn.content = "\n\n".join(each.content for each in self.messages if each.content)
         if parts is None:
             return None
+        self._note_cleared_arguments(parts, exact)
         if any(part.refusal for part in parts):
-            turn.finish_reason = "refusal"
+            said = (text for part in parts for text in (part.text, part.refusal) if text)
+            turn.finish_reason, turn.content = "refusal", exact("\n\n".join(said))
         elif turn.finish_reason == "content_filter" and not any(part.text for part in parts):
             notice, turn.content = turn.content, ""
             return notice
@@ -79,6 +84,20 @@ class ReplyState:
         if comments and answers:
             turn.commentary, turn.content = (exact("\n\n".join(t)) for t in (comments, answers))
         return None
+
+    def _note_cleared_arguments(
+        self, parts: list[WireMessage], exact: Callable[[str], str]
+    ) -> None:
+        """The runtime reports arguments that it cannot read as empty ones."""
+        written = (call for part in parts for call in part.tool_calls or ())
+        for call, original in zip(self.calls, written, strict=False):
+            if call.request.arguments == {}:
+                call.arguments_written = _request(original, exact).arguments
+        # On Anthropic's wire it keeps no trace of them.
+        if self.turn.finish_reason == "length" and self.calls[-1:]:
+            last = self.calls[-1]
+            if not (last.request.arguments or last.arguments_written):
+                last.gaps.append("its reply was cut off, so its arguments may be lost")
 
     @property
     def server_tools(self) -> str | None:

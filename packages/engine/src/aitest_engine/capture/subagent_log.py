@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -50,25 +50,30 @@ def _event(line: bytes, id_: str) -> Event | None:
     return decode_event({**envelope, "type": f"model.{head.kind}", "data": data})
 
 
-def unmasked(text: str, originals: Iterable[str]) -> str | None:
-    """In these files the runtime masks what looks like a secret. Each line with a mask is looked up
-    in texts that its events have whole. None if one is not found.
+def unmasked(text: str, originals: Sequence[str]) -> str | None:
+    """In these files the runtime masks what looks like a secret. Its events have some texts whole,
+    and each is put back where all its lines fit. None if a mask remains.
     """
-    if _MASK not in text:
+    if _MASK not in text or any(text in original for original in originals):
         return text
-    known = [line for original in originals for line in original.split("\n")]
-    lines, position = text.split("\n"), 0
-    for index, line in enumerate(lines):
-        if _MASK in line:
-            # Onwards from the last find, since two lines may differ only under their masks.
-            places = (place % len(known) for place in range(position, position + len(known)))
-            if (found := next((p for p in places if _fits(line, known[p])), None)) is None:
-                return None
-            lines[index], position = known[found], found + 1
-    return "\n".join(lines)
+    lines = text.split("\n")
+    masked = {index for index, line in enumerate(lines) if _MASK in line}
+    for original in sorted(filter(str.strip, originals), key=len, reverse=True):
+        whole = original.strip("\n").split("\n")
+        for start in range(len(lines) - len(whole) + 1):
+            places = range(start, start + len(whole))
+            if all(_fits(lines[place], whole[place - start]) for place in places) and any(
+                lines[place].replace(_MASK, "").strip()
+                for place in places  # Or any text fits.
+            ):
+                lines[start : places.stop] = whole
+                masked.difference_update(places)
+    return None if masked else "\n".join(lines)
 
 
 def _fits(masked: str, line: str) -> bool:
+    if _MASK not in masked:
+        return masked == line
     first, *middle, last = masked.split(_MASK)
     if not line.startswith(first):
         return False

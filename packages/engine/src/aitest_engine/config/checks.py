@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -66,6 +67,8 @@ _SDK_NAMES = {
     "agent": "active_agent",
     "on_permission_request": "on_permission",
 }
+# Of each pair, only one could take effect.
+_OVERRULED_FIELDS = {"system_message": "instructions", "on_user_input_request": "ask_user"}
 _OURS_ALONE = {
     "session_id": "each run has its own session",
     "sandbox_config": "use sandbox=True",
@@ -87,7 +90,7 @@ def check_keywords(keywords: Collection[str], known: Collection[str]) -> None:
 
 def checked_fields(given: Mapping[str, Any], declared_by: type) -> dict[str, Any]:
     """The fields as the engine uses them. Raises ValueError or TypeError for a bad one."""
-    fields: dict[str, Any] = map_leaves(_with_extras_moved(given), _plain)
+    fields: dict[str, Any] = map_leaves(_with_extras_moved(given, declared_by), _plain)
     for name, expected in _field_types(declared_by).items():
         try:
             fields[name] = msgspec.convert(fields[name], expected)
@@ -129,7 +132,7 @@ def _absolute(name: str, path: object) -> str:
     return str(Path(path).expanduser().absolute())
 
 
-def _with_extras_moved(given: Mapping[str, Any]) -> dict[str, Any]:
+def _with_extras_moved(given: Mapping[str, Any], declared_by: type) -> dict[str, Any]:
     """What `extra_config` has under a field's name goes to that field, and through its guards."""
     fields = dict(given)
     if not isinstance(given["extra_config"], Mapping):
@@ -145,11 +148,20 @@ def _with_extras_moved(given: Mapping[str, Any]) -> dict[str, Any]:
             fields["extra_config"][key] = value
         elif name == "tools":
             fields[name] = [*fields[name], *value]
-        elif fields[name]:
+        elif _is_set(name, fields[name], declared_by):
             raise ValueError(f"{name} is set both as a field and in extra_config. Keep one.")
         else:
             fields[name] = value
+    for key, name in _OVERRULED_FIELDS.items():
+        if key in fields["extra_config"] and _is_set(name, fields[name], declared_by):
+            raise ValueError(f"{name} and extra_config's {key} are both set. Keep one.")
     return fields
+
+
+def _is_set(name: str, value: object, declared_by: type) -> bool:
+    """Whether it is not the default. `[]`, `False` and `0` are settings where that is not them."""
+    default = next(each.default for each in dataclasses.fields(declared_by) if each.name == name)
+    return bool(value) if default in ((), dataclasses.MISSING) else value != default
 
 
 def _check_callbacks(fields: Mapping[str, Any]) -> None:

@@ -25,6 +25,7 @@ from aitest_engine.loaders.plugin_rules import (
 from aitest_engine.loaders.skills import SKILL_FILE, Skill, load_skill, skill_files, skill_from
 
 _MCP_FILES = (".mcp.json", ".github/mcp.json")
+_INSTRUCTION_FILES = ("copilot-instructions.md", ".github/copilot-instructions.md")
 _HOOK_FILES = ("hooks.json", "hooks/hooks.json")
 
 
@@ -67,6 +68,7 @@ def load_plugin(path: StrPath) -> Plugin:
         layout.ignored.insert(
             0, f"Copilot will ignore the whole plugin until you {layout.refusal}."
         )
+    _ignore_instructions(layout)
     plugin = Plugin(
         metadata=PluginMetadata(
             name=str(manifest.get("name") or layout.name),
@@ -89,6 +91,13 @@ def load_plugin(path: StrPath) -> Plugin:
         problem = "there is no plugin.json and no component here. Give the plugin's top folder."
         raise LoadError(layout.root, problem)
     return plugin
+
+
+def _ignore_instructions(layout: Layout) -> None:
+    for file in (layout.root / name for name in _INSTRUCTION_FILES):
+        if file.is_file():
+            reason = "Copilot sends no instructions of a plugin. Move the text into a skill"
+            layout.ignore(file, f"{reason}, or pass it as `instructions`.")
 
 
 def _markdown(layout: Layout, kind: str) -> list[Path]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
@@ -14,6 +16,14 @@ if TYPE_CHECKING:
 
 WAYS_TO_A_MODEL = ("providers", "models", "github_token", "github_token_provider")
 """The keys of `extra_config` that only a live model takes."""
+
+_GPT_VERSION = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!\d)", re.IGNORECASE)
+_HOSTS_WITH_RESPONSES = (
+    ".api.openai.com",
+    *(".openai.azure.com", ".openai.azure.us", ".openai.azure.cn"),
+    *(".cognitiveservices.azure.com", ".services.ai.azure.com"),
+)
+_FIRST_AZURE_VERSION_WITH_RESPONSES = "2025-03-01"
 
 
 class LiveModel(Model):
@@ -39,9 +49,27 @@ class LiveModel(Model):
                 "request_audit_error",
                 "Requests over WebSockets cannot be audited. Use the provider's HTTP transport.",
             )
-        return Route(options={**options, "provider": {"type": "openai", **agent.provider}})
+        return Route(options={**options, "provider": provider_for(agent.model, agent.provider)})
 
     async def respond(
         self, request: httpx.Request, origin: Origin, forward: Forward
     ) -> httpx.Response:
         return await forward(request)
+
+
+def provider_for(model: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """On the chat wire, OpenAI and Azure refuse tools with reasoning from GPT-5.4 on."""
+    provider = {"type": "openai", **given}
+    host = f".{urlsplit(str(provider['base_url'])).hostname}"
+    has_responses = provider["type"] == "azure" or (
+        provider["type"] == "openai" and host.endswith(_HOSTS_WITH_RESPONSES)
+    )
+    names = (provider.get("model_id"), model, provider.get("wire_model"))
+    found = next(filter(None, (_GPT_VERSION.match(name or "") for name in names)), None)
+    needs_them = found is not None and (int(found[1]), int(found[2] or 0)) >= (5, 4)
+    if has_responses and needs_them and not provider.get("wire_api"):
+        provider["wire_api"] = "responses"
+        version = str((provider.get("azure") or {}).get("api_version", "v1"))
+        if version < _FIRST_AZURE_VERSION_WITH_RESPONSES:  # Without one, the runtime uses v1.
+            provider["azure"] = {k: v for k, v in provider["azure"].items() if k != "api_version"}
+    return provider

@@ -39,6 +39,9 @@ class LocalTools:
             output = _fit_to_send(await tool.run(invocation.arguments, context))
         except CallbackError as error:
             output = ToolOutput(error=encodable(str(error)))
+        except Exception as error:  # The SDK would say no more than that the tool failed.
+            cause = encodable(f"What {tool.name} gave could not be read: {error!r}")
+            output = ToolOutput(error=cause, gaps=["its result could not be read"])
         whole = ev.WholeOutput(
             call_id, output.text, output.gaps, output.images, output.exit_code, output.structured
         )

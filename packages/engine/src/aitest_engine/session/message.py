@@ -281,3 +281,4 @@ class Message:
     def release_hooks(self) -> None:
         """The runtime has taken the abort, so the hooks that are held can return."""
         self._hooks_released.set()
+        self.log.wake()

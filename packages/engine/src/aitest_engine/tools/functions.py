@@ -45,7 +45,14 @@ def adapt_function(function: Callable[..., Any]) -> LocalTool:
         keywords = {
             str(info.alias): getattr(valid, key) for key, info in model.model_fields.items()
         }
-        return _as_output(await context.caller.call(function, **keywords))
+        value = await context.caller.call(function, **keywords)
+        try:
+            return _as_output(value)
+        except (ValueError, TypeError, RecursionError) as error:
+            return ToolOutput(
+                error=f"{name} ran, but its result cannot be written as JSON: {error}",
+                gaps=["its result could not be written as JSON"],
+            )
 
     return LocalTool(name=name, description=inspect.getdoc(named) or "", parameters=schema, run=run)
 

@@ -45,12 +45,18 @@ def read_request(wire: Wire, body: Json) -> ModelRequest:
             model=msgspec.convert(body["model"], str),
             system_prompt="\n\n".join(m.text for m in messages if m.role == "system"),
             messages=tuple(m for m in messages if m.role != "system"),
-            tools=tuple(map(_tool, body.get("tools") or ())),
+            tools=tuple(_tools(body.get("tools") or [])),
             reasoning_effort=_reasoning_effort(body),
             stream=bool(body.get("stream")),
         )
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise UnreadableRequest(f"its body does not have the form of the {wire} wire") from error
+
+
+def _tools(tools: list[Json]) -> Iterator[ToolInfo]:
+    """With tool search, GPT gets the tools of each server in a namespace."""
+    for tool in tools:
+        yield from _tools(tool["tools"]) if tool.get("type") == "namespace" else [_tool(tool)]
 
 
 def _tool(tool: Json) -> ToolInfo:
@@ -61,6 +67,7 @@ def _tool(tool: Json) -> ToolInfo:
         description=str(definition.get("description", "")),
         input_schema=definition.get("parameters") or definition.get("input_schema"),
         server_name=None,
+        deferred=bool(tool.get("defer_loading")),
     )
 
 
@@ -89,9 +96,11 @@ def _image(part: Json) -> Image | None:
 
 def _message(role: Any, content: str | list[Json] | None, **links: Any) -> RequestMessage:
     parts = _parts(content)
+    found = [part for part in parts if part.get("type") == "tool_reference"]  # By a tool search.
+    texts = [part["text"] for part in parts if "text" in part]
     return RequestMessage(
         "system" if role == "developer" else role,
-        "\n\n".join(part["text"] for part in parts if "text" in part),
+        msgspec.json.encode(found).decode() if found else "\n\n".join(texts),
         tuple(image for image in map(_image, parts) if image),
         **links,
     )
