@@ -97,14 +97,15 @@ def _prices(root: Path, models: list[str]) -> Finding:
     path = find_pricing(root)
     if path is None:
         remedy = f"Write {root / 'pricing.toml'} with a [models] table of entries such as"
-        return Finding("prices", "warn", f"None, so costs are unknown.\n{remedy} {_PRICE_EXAMPLE}.")
+        cause = "None, so only hosted Copilot's runs have a cost."
+        return Finding("prices", "warn", f"{cause}\n{remedy} {_PRICE_EXAMPLE}.")
     try:
         prices = load_prices(root)
     except RunStopped as stopped:
         return Finding("prices", "FAIL", stopped.message)
     # No warning: few projects use all the models that they are offered.
     if unpriced := ", ".join(model for model in models if prices.of(model) is None):
-        remedy = f"For each that you use, add {_PRICE_EXAMPLE}."
+        remedy = f"To use one with another provider, add {_PRICE_EXAMPLE}."
         return Finding("prices", "ok", f"{path}\nNo price for: {unpriced}. {remedy}")
     return Finding("prices", "ok", str(path))
 
