@@ -18,33 +18,30 @@ def writer(script):
     )
 
 
-# No prompt names the skill: its description has to do the work.
+# No prompt names the skill: its description has to do the work. Near misses test a description
+# better than prompts on another subject do.
 @pytest.mark.parametrize(
-    ("prompt", "kind"),
+    ("prompt", "expected"),
     [
-        ("I fixed the crash on empty input. Write the commit message.", "fix"),
-        ("Reword this commit message: 'added csv export stuff'", "feature"),
+        ("I fixed the crash on empty input. Write the commit message.", True),
+        ("Reword this commit message: 'added csv export stuff'", True),
+        ("Which git command undoes my last commit?", False),
+        ("In one sentence, what is a merge commit?", False),
     ],
-    ids=["write", "reword"],
+    ids=["write", "reword", "undo", "merge"],
 )
-async def test_triggers(copilot_eval, prompt, kind):
-    script = [call("skill", skill="commit-messages"), say(f"Do it\n\nChange-Kind: {kind}")]
+async def test_triggers_when_it_should(skill_trigger, prompt, expected):
+    script = [call("skill", skill="commit-messages") if expected else say("See git's manual.")]
 
-    result = await copilot_eval(writer(script), prompt)
+    # This ends the run at the model's decision, so it costs one request or two.
+    await skill_trigger(writer(script), "commit-messages", prompt, expected=expected)
+
+
+async def test_follows_the_skill(copilot_eval):
+    script = [call("skill", skill="commit-messages"), say("Mend the crash\n\nChange-Kind: fix")]
+
+    result = await copilot_eval(writer(script), "I fixed a crash. Write the commit message.")
 
     assert result.success, result.error
     assert result.skill_was_invoked("commit-messages")
-    assert f"Change-Kind: {kind}" in result.final_response
-
-
-# Near misses test a description better than prompts on another subject do.
-@pytest.mark.parametrize(
-    "prompt",
-    ["Which git command undoes my last commit?", "In one sentence, what is a merge commit?"],
-    ids=["undo", "merge"],
-)
-async def test_does_not_trigger(copilot_eval, prompt):
-    result = await copilot_eval(writer([say("Git's manual covers that.")]), prompt)
-
-    # This also fails if the run broke off, or if the model was never told of the skill.
-    result.assert_skill_not_invoked("commit-messages")
+    assert "Change-Kind: fix" in result.final_response

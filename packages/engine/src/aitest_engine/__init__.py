@@ -2,6 +2,7 @@
 
 from aitest_engine.agent import CopilotEval
 from aitest_engine.api import Chat, interrupt_runs, open_session, run_copilot, run_many
+from aitest_engine.config.interventions import Fault
 from aitest_engine.config.permission_request import PermissionRequest
 from aitest_engine.config.prompt import Attachment
 from aitest_engine.engine import runtime_version
@@ -42,6 +43,7 @@ __all__ = [
     "Chat",
     "CopilotEval",
     "Execution",
+    "Fault",
     "Harness",
     "LoadError",
     "PermissionRequest",

@@ -18,3 +18,7 @@ class RunStopped(Exception):
         super().__init__(message)
         self.reason: StopReason = reason
         self.message = message
+
+
+HELD_ENDINGS = (*LIMITS, "stopped")
+"""The stop reasons of runs that we end between two requests, which a replay can do again."""

@@ -20,10 +20,11 @@ def check_replay_options(
 ) -> None:
     path, destination = path_option(config, "aitest_replay"), path_option(config, "aitest_json")
     if path is None:
-        if config.getoption("aitest_live_if_changed"):
-            raise pytest.UsageError(
-                "--aitest-live-if-changed needs a recording. Name one with --aitest-replay=PATH."
-            )
+        for name in ("live-if-changed", "challenge"):
+            if config.getoption(f"--aitest-{name}"):
+                raise pytest.UsageError(
+                    f"--aitest-{name} needs a recording. Name one with --aitest-replay=PATH."
+                )
     elif destination and is_same_file(path, destination):
         raise pytest.UsageError(
             f"--aitest-replay and --aitest-json both name {path}, and a replay never overwrites"

@@ -9,7 +9,7 @@ from typing import Protocol
 from aitest_engine import Attachment, CopilotEval
 from aitest_evidence import EvalResult
 
-__all__ = ["AbRun", "EvalRunner", "RecordedChat", "SessionOpener"]
+__all__ = ["AbRun", "EvalRunner", "RecordedChat", "SessionOpener", "SkillTrigger"]
 
 Attachments = Sequence[Attachment]
 
@@ -45,3 +45,11 @@ class AbRun(Protocol):
         *,
         attachments: Attachments | None = None,
     ) -> tuple[EvalResult, EvalResult]: ...
+
+
+class SkillTrigger(Protocol):
+    """The `skill_trigger` fixture."""
+
+    async def __call__(
+        self, agent: CopilotEval, skill: str, prompt: str, *, expected: bool, within_turns: int = 2
+    ) -> EvalResult: ...

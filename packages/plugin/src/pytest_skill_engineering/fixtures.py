@@ -13,7 +13,12 @@ from pytest_skill_engineering import settings
 from pytest_skill_engineering.items import uses_evals
 
 if TYPE_CHECKING:
-    from pytest_skill_engineering.fixture_types import AbRun, EvalRunner, SessionOpener
+    from pytest_skill_engineering.fixture_types import (
+        AbRun,
+        EvalRunner,
+        SessionOpener,
+        SkillTrigger,
+    )
     from pytest_skill_engineering.tracker import Tracker
 
 
@@ -29,12 +34,7 @@ def _aitest_tracker(
 @pytest.fixture(scope="session")
 def copilot_eval(_aitest_tracker: Tracker) -> EvalRunner:
     """`await copilot_eval(agent, prompt)` runs a Copilot session, and records it as evidence."""
-
-    async def run(*arguments: Any, **keywords: Any) -> Any:
-        __tracebackhide__ = True
-        return await _aitest_tracker.execution_for_a_run().run(*arguments, **keywords)
-
-    return run
+    return _of_the_running_test(_aitest_tracker, "run")  # type: ignore[no-any-return]
 
 
 @pytest.fixture(scope="session")
@@ -48,12 +48,21 @@ def copilot_session(_aitest_tracker: Tracker) -> SessionOpener:
 @pytest.fixture
 def ab_run(_aitest_tracker: Tracker, tmp_path: Path) -> AbRun:
     """`await ab_run(baseline, treatment, prompt)` runs and records two agents, each in a copy."""
+    return _of_the_running_test(_aitest_tracker, "compare")  # type: ignore[no-any-return]
 
-    async def compare(*arguments: Any, **keywords: Any) -> Any:
+
+@pytest.fixture(scope="session")
+def skill_trigger(_aitest_tracker: Tracker) -> SkillTrigger:
+    """`await skill_trigger(agent, skill, prompt, expected=True)` runs only up to that decision."""
+    return _of_the_running_test(_aitest_tracker, "skill_trigger")  # type: ignore[no-any-return]
+
+
+def _of_the_running_test(tracker: Tracker, method: str) -> Any:
+    async def call(*arguments: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
-        return await _aitest_tracker.execution_for_a_run().compare(*arguments, **keywords)
+        return await getattr(tracker.execution_for_a_run(), method)(*arguments, **keywords)
 
-    return compare
+    return call
 
 
 @pytest.fixture(scope="session")

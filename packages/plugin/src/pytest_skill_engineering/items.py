@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import pytest
 
 from pytest_skill_engineering import settings
+
+if TYPE_CHECKING:
+    from aitest_engine.models.replay.recording import Sham
+    from aitest_evidence import EvalResult
 
 POSITION = pytest.StashKey[int]()
 """Its place in the file, which a budget or resuming does not change."""
@@ -27,6 +31,13 @@ def gate_of(item: pytest.Item) -> str | None:
     return None if rate is None else str(rate)
 
 
+@dataclass(eq=False)
+class WiderFixture:
+    """One set-up or teardown of a fixture."""
+
+    key: str
+
+
 @dataclass
 class Moment:
     """Where this process is in its tests. Only the `Watch` changes it."""
@@ -35,3 +46,7 @@ class Moment:
     phase: Literal["setup", "call", "teardown"] = "setup"
     folders: pytest.TempPathFactory | None = None
     """None until a test has needed it."""
+    fixture: WiderFixture | None = None
+    """The fixture of a wider scope than one test that is being set up or torn down."""
+    sham: tuple[Sham, list[EvalResult]] | None = None
+    """In a challenge, the sham model and the runs that it mimics."""

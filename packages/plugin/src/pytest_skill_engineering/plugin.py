@@ -18,7 +18,8 @@ from pytest_skill_engineering.selection import Selector
 from pytest_skill_engineering.watch import Watch
 
 MARKERS = (
-    "aitest(iterations=N, min_pass_rate=P): repeat a test N times; gate it on its own pass rate.",
+    "aitest(iterations=N, min_pass_rate=P, challenge=False): repeat a test N times; gate it on its"
+    " own pass rate; leave it out of --aitest-challenge.",
     "aitest_skip_report: keep this test's runs out of the evidence.",
     "copilot: this test needs a Copilot login. A label for -m, which never skips.",
 )
@@ -83,6 +84,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="With --aitest-replay: ask the model where a recording is missing or out of date.",
     )
+    group.addoption(
+        "--aitest-challenge",
+        action="store_true",
+        help="With --aitest-replay: name the tests that still pass when the work was not done.",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -90,7 +96,11 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", marker)
     register = config.pluginmanager.register
     register(fixtures, "aitest-fixtures")
-    register(Watch(config), "aitest-watch")
+    register(watch := Watch(config), "aitest-watch")
+    if config.option.aitest_challenge:
+        from pytest_skill_engineering.challenge import Challenge
+
+        register(Challenge(watch), "aitest-challenge")
     register(Repeater(), "aitest-repeater")
     register(Selector(config), "aitest-selector")
     register(Planner(config), "aitest-planner")

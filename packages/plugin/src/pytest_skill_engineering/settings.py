@@ -57,7 +57,17 @@ def has_budget(config: pytest.Config) -> bool:
     return bool(config.option.aitest_max_cost or config.option.aitest_max_tokens)
 
 
-_MARKER_SETTINGS = {"iterations": iterations_option, "min_pass_rate": pass_rate_option}
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ArgumentTypeError(f"expected True or False, not {value!r}")
+    return value
+
+
+_MARKER_SETTINGS = {
+    "iterations": iterations_option,
+    "min_pass_rate": pass_rate_option,
+    "challenge": _flag,
+}
 
 
 def check_markers(item: pytest.Item) -> None:
@@ -66,8 +76,8 @@ def check_markers(item: pytest.Item) -> None:
         if marker.args or marker.kwargs.keys() - _MARKER_SETTINGS.keys():
             given = ", ".join([*map(repr, marker.args), *(f"{key}=" for key in marker.kwargs)])
             raise pytest.UsageError(
-                f"{item.nodeid}: the aitest marker takes the keywords iterations= and"
-                f" min_pass_rate=, but was given {given}"
+                f"{item.nodeid}: the aitest marker takes the keywords iterations=,"
+                f" min_pass_rate= and challenge=, but was given {given}"
             )
         for name, value in marker.kwargs.items():
             try:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from aitest_engine import CopilotEval, Execution, Harness, interrupt_runs, prepare_runtime
+from aitest_engine import CopilotEval, Execution, Harness, Replay, interrupt_runs, prepare_runtime
 from aitest_engine.suite.execution import Case
 from aitest_engine.suite.runner import Runner
 from aitest_engine.suite.signals import undisturbed
@@ -26,6 +26,7 @@ from pytest_skill_engineering.items import (
     PROPERTIES_AT_COLLECTION,
     TMP_PATH,
     Moment,
+    WiderFixture,
     gate_of,
     uses_evals,
 )
@@ -66,6 +67,7 @@ class Tracker:
         self._workspace_root: Path | None = None
         self._lock = threading.RLock()  # A halt comes on another thread.
         self._test: _Test | None = None
+        self._replays: dict[WiderFixture, Replay | None] = {}
         if moment.item:
             self._begin(moment.item)
         self._link.on_halt = self._cut_short
@@ -90,7 +92,11 @@ class Tracker:
             min_pass_rate=gate_of(item),
             is_saved=item.get_closest_marker("aitest_skip_report") is None,
         )
-        self._test = _Test(self._runner.begin(case, item.user_properties), Phases(item))
+        if sham := self._moment.sham:
+            execution = self._runner.begin_sham(case, *sham, item.user_properties)
+        else:
+            execution = self._runner.begin(case, item.user_properties)
+        self._test = _Test(execution, Phases(item))
 
     @property
     def _current(self) -> _Test:
@@ -106,15 +112,25 @@ class Tracker:
         __tracebackhide__ = True
         if own is not None or self._moment.item is None:
             return self._runner.supervise(agent, own)
-        # A conversation may outlive a test. Each message belongs to the test that sends it.
-        return self.execution_for_a_run().harness(agent, sender=self.execution_for_a_run)
+        opener = self.execution_for_a_run()
+        is_shared = self._moment.fixture is not None
+
+        def sender() -> Execution:
+            """A conversation may outlive a test. Each message belongs to the test that sends it."""
+            execution = self.execution_for_a_run()
+            if (is_shared or execution is not opener) and not self._moment.fixture:
+                execution.exempt_from_challenge()  # A sham would spoil it for the next test.
+            return execution
+
+        return opener.harness(agent, sender=sender)
 
     def execution_for_a_run(self) -> Execution:
         execution, item = self.execution, self._current.phases.item
         if self._link.halted:
             raise KeyboardInterrupt(self._link.halted)
         settings = execution.settings
-        if settings.replay and not settings.live_if_changed and not execution.case.is_saved:
+        is_recorded = execution.case.is_saved or execution.case.sham
+        if settings.replay and not settings.live_if_changed and not is_recorded:
             pytest.fail(
                 "aitest: a test marked aitest_skip_report is never recorded, so it cannot be"
                 ' replayed. Leave it out with -m "not aitest_skip_report", or remove the marker'
@@ -126,7 +142,10 @@ class Tracker:
             self._workspace_root = self._workspace_root or folders.mktemp("aitest")
             execution.work_under(self._workspace_root)
             execution.name_folder("basetemp", folders.getbasetemp())
-        if TMP_PATH in item.stash:
+        if (fixture := self._moment.fixture) and fixture not in self._replays:
+            self._replays[fixture] = self._runner.recording_of(fixture.key)
+        execution.run_for((fixture.key, self._replays[fixture]) if fixture else None)
+        if TMP_PATH in item.stash and not fixture:
             execution.name_folder("tmp_path", item.stash[TMP_PATH])
         execution.set_verdict(self._current.phases.verdict(self._moment.phase))
         return execution

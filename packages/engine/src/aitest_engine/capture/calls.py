@@ -36,6 +36,7 @@ class CallState:
     arguments_used: Any = None
     admitted: bool = False
     denial: str | None = None
+    injected_error: str | None = None
     is_displaced: bool = False
     """Whether another call with its id ran in its place, so that `completed` is that one's."""
     sent: list[WireMessage] | None = None
@@ -47,6 +48,8 @@ class CallState:
         """What the model was told."""
         if self.completed is None:
             return None
+        if self.injected_error is not None:
+            return self.injected_error
         if self.sent and (found := self.sent[0].parts("tool_reference")):
             return msgspec.json.encode(found).decode()  # The provider expands these to definitions.
         if self.completed.result is not None:
@@ -70,6 +73,10 @@ def build_call(state: CallState) -> ToolCall:
         output = _output(state)
     elif completed:
         completed = ToolCompleted(request.tool_call_id, False, error=ToolError(_DISPLACED))
+    if state.injected_error is not None:  # The runtime takes it for a denial.
+        completed = ToolCompleted(
+            request.tool_call_id, False, error=ToolError(state.injected_error)
+        )
     state.gaps += output.gaps
     if completed is None and state.denial is None:
         state.gaps.append("it did not complete")
@@ -77,7 +84,7 @@ def build_call(state: CallState) -> ToolCall:
     images = output.images or []
     shown = _images_shown(state)
     denied = state.denial is not None or (error is not None and error.code == "denied")
-    ran = not (denied or state.is_displaced)
+    ran = not (denied or state.is_displaced or state.injected_error)
     return ToolCall(
         name=request.name,
         arguments=used,
@@ -89,6 +96,7 @@ def build_call(state: CallState) -> ToolCall:
         success=completed.success if completed else None,
         completion_received=completed is not None,
         denied=denied,
+        injected=state.injected_error is not None,
         started_at=timestamp(state.started) if ran else None,
         duration_ms=_duration_ms(state),
         exit_code=output.exit_code,

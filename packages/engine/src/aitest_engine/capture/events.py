@@ -261,6 +261,13 @@ class Refused(Struct):
     reason: str
 
 
+class Injected(Struct):
+    """A fault failed this call in place of its tool."""
+
+    call_id: str
+    error: str
+
+
 class Admitted(Struct):
     """The limits let this call through."""
 

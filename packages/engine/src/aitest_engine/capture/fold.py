@@ -17,7 +17,7 @@ from aitest_engine.capture import events as ev
 from aitest_engine.capture.endings import bad_ending
 from aitest_engine.capture.log import payloads_of, timestamp
 from aitest_engine.capture.transcript import Transcript
-from aitest_engine.errors import LIMITS
+from aitest_engine.errors import HELD_ENDINGS
 from aitest_engine.pricing import Prices
 from aitest_evidence import (
     ComparisonRole,
@@ -27,6 +27,7 @@ from aitest_evidence import (
     McpServerStatus,
     Permission,
     SkillDiscovery,
+    SkillInvocation,
     Source,
     StopReason,
     SubagentInvocation,
@@ -81,7 +82,7 @@ class _Tree:
             if event.id is None or event.id not in seen:
                 seen.add(event.id)
                 self._events[event.agent_id].append(event)
-        limit = facts.error if facts.stop_reason in LIMITS else None
+        limit = facts.error if facts.stop_reason in HELD_ENDINGS else None
         self._transcripts = {id_: Transcript(own, limit) for id_, own in self._events.items()}
         self._starts: dict[str, ev.SubagentStarted] = {}
         self._children: dict[str | None, list[str]] = defaultdict(list)
@@ -167,7 +168,7 @@ class _Tree:
             permission_requested=bool(permissions),
             permissions=permissions,
             subagent_invocations=invocations,
-            skill_invocations=own.skills,
+            skill_invocations=_with_paths(own.skills, facts.skills),
             file_changes=facts.file_changes,
             usage=own.usage,
             token_usage=_token_usage(own, children),
@@ -319,6 +320,13 @@ def _credits(own: Transcript, children: list[EvalResult], facts: Facts) -> float
         return None
     total = known_total(parts, math.fsum)
     return total and round(total, 9)
+
+
+def _with_paths(
+    invoked: list[SkillInvocation], found: SkillDiscovery | None
+) -> list[SkillInvocation]:
+    paths = {skill.name: skill.path for skill in found.skills} if found else {}
+    return [msgspec.structs.replace(s, path=s.path or paths.get(s.name)) for s in invoked]
 
 
 def _with_descriptions_sent(

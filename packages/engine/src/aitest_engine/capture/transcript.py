@@ -24,6 +24,7 @@ from aitest_evidence import (
     Turn,
     UsageInfo,
 )
+from aitest_evidence.records.result import SKILL_TOOL
 
 _TIME_STAMP = re.compile(r"\A<current_datetime>[^<]*</current_datetime>\n\n")
 
@@ -334,7 +335,12 @@ class Transcript:
     @_apply.register
     def _note(
         self,
-        note: ev.Admitted | ev.Refused | ev.ArgumentsUsed | ev.WholeOutput | Permission,
+        note: ev.Admitted
+        | ev.Injected
+        | ev.Refused
+        | ev.ArgumentsUsed
+        | ev.WholeOutput
+        | Permission,
         time: datetime | None,
     ) -> None:
         if isinstance(note, ev.WholeOutput) and note.file in self._spilled:
@@ -407,6 +413,9 @@ class Transcript:
         for call, held, time in self._held_calls:
             if call.completed is None:
                 self._complete(call, held.completed, time)
+                if call.request.name == SKILL_TOOL and held.completed.success:
+                    # The runtime reports an invocation only once the call has been let go.
+                    self._skill(ev.SkillInvoked(build_call(call).arguments["skill"]), time)
         self._close_reply()
         for note in self._notes:
             if calls := self._calls_with(note.call_id or ""):
@@ -425,7 +434,7 @@ class Transcript:
     def _missing(self) -> list[str]:
         counts = self._counts
         skill_calls = sum(
-            call.name == "skill" and bool(call.success)
+            call.name == SKILL_TOOL and bool(call.success)
             for turn in self.turns
             for call in turn.tool_calls
         )
@@ -442,7 +451,7 @@ class Transcript:
         return [message for message, applies in checks.items() if applies]
 
 
-_Note = ev.Admitted | ev.Refused | ev.ArgumentsUsed | ev.WholeOutput | Permission
+_Note = ev.Admitted | ev.Injected | ev.Refused | ev.ArgumentsUsed | ev.WholeOutput | Permission
 
 
 def _set_model_view(prompt: Turn, messages: list[str]) -> None:
@@ -457,6 +466,10 @@ def _annotate(calls: list[CallState], note: _Note) -> None:
     match note:
         case ev.Admitted():
             in_line.admitted = True
+        case ev.Injected(error=error):
+            next(
+                (call for call in reversed(calls) if call.admitted), in_line
+            ).injected_error = error
         case ev.Refused(reason=reason):
             in_line.denial = reason
         case Permission(decision="denied", reason=reason):

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Meta
 
 from aitest_engine.config.custom_agents import session_agent
+from aitest_engine.config.interventions import Fault
 from aitest_engine.config.permission_request import SdkPermissionHandler
 from aitest_engine.tools import adapt_tools
 from aitest_engine.wire.script import ScriptedModel
@@ -51,6 +52,7 @@ _STRICTER: dict[str, Any] = {
     "secrets": list[_Name],
     "env": dict[Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")], str],
     "tools": list[Any],
+    "faults": list[Any],
     "hooks": dict[str, Any],
 }
 _FOLDERS = ("working_directory", "workspace_template")
@@ -60,7 +62,7 @@ _FOLDER_LISTS = (
     "instruction_directories",
     "writable_paths",
 )
-_CALLBACKS = ("on_permission", "ask_user")
+_CALLBACKS = ("stop_when", "on_permission", "ask_user")
 _UNCONVERTED = (*_FOLDERS, *_CALLBACKS, "provider")
 _SDK_NAMES = {
     "available_tools": "allowed_tools",
@@ -173,6 +175,12 @@ def _check_callbacks(fields: Mapping[str, Any]) -> None:
             raise TypeError(f"CopilotEval's {name} must be a function, not {type(value).__name__}.")
 
 
+def _check_faults(fields: Mapping[str, Any]) -> None:
+    for fault in fields["faults"]:
+        if not isinstance(fault, Fault):
+            raise TypeError(f"faults takes a list of Fault(tool, error=...), not {fault!r}.")
+
+
 def _check_model(fields: Mapping[str, Any]) -> None:
     provider = fields["provider"]
     if isinstance(provider, dict):
@@ -225,6 +233,7 @@ def _check_patterns(fields: Mapping[str, Any]) -> None:
 
 _CHECKS: tuple[Callable[[Mapping[str, Any]], object], ...] = (
     _check_callbacks,
+    _check_faults,
     _check_model,
     _check_servers_and_agents,
     _check_text,

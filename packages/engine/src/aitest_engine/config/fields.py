@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from aitest_engine.config.checks import check_keywords, checked_fields
+from aitest_engine.config.interventions import Fault
 from aitest_engine.config.permission_request import PermissionRequest
 from aitest_engine.folders import StrPath
 from aitest_engine.wire.script import ScriptedModel
+from aitest_evidence import ToolCall
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -70,6 +72,10 @@ class AgentConfig:
     """The input and output tokens after which no further request is made."""
     max_cost_usd: float | None = None
     """The cost after which no further request is made. The model needs a price."""
+    stop_when: Callable[[ToolCall], bool | Awaitable[bool]] | None = None
+    """Ends the run, as `stopped`, once a finished call satisfies it."""
+    faults: Sequence[Fault] = ()
+    """Calls that are to fail without running."""
 
     auto_confirm: bool = True
     """Approve what the guards allow. If false, and without `on_permission`, deny it."""
@@ -113,3 +119,8 @@ class AgentConfig:
     def is_audited(self) -> bool:
         """Whether each model request is read, to describe it or to set its images' detail."""
         return self.audit_requests or self.image_detail is not None
+
+    @property
+    def changes_requests(self) -> bool:
+        """Whether each model request must pass through this process."""
+        return self.is_audited or bool(self.faults)

@@ -5,9 +5,14 @@ from __future__ import annotations
 import msgspec
 
 from aitest_engine.config.fields import AgentConfig
+from aitest_engine.config.interventions import SkillDecision
 from aitest_engine.errors import RunStopped
 from aitest_engine.pricing import Prices
 from aitest_evidence import UsageInfo
+
+
+class OutOfReplies(RunStopped):
+    """A trigger test has had all the replies that it looks at."""
 
 
 class Limits:
@@ -23,6 +28,10 @@ class Limits:
     def take_turn(self) -> None:
         """Reserve a model reply. That is done as soon as it is certain to be needed."""
         self._turns += 1
+        rule = self._agent.stop_when
+        if isinstance(rule, SkillDecision) and self._turns > rule.within_turns:
+            message = f"The run was ended as planned, after within_turns={rule.within_turns}."
+            raise OutOfReplies("stopped", message)
         if (limit := self._agent.max_turns) is not None and self._turns > limit:
             message = f"The run needed more than max_turns={limit} model replies."
             raise RunStopped("turn_limit_exceeded", message)

@@ -9,6 +9,7 @@ from aitest_engine.models.live import LiveModel
 from aitest_engine.models.protocol import Model
 from aitest_engine.models.replay.player import OutOfDate, RecordingPlayer
 from aitest_engine.models.replay.recording import RecordedRun
+from aitest_engine.models.replay.shams import ShamPlayer
 from aitest_engine.models.replay.validity import refusal
 from aitest_engine.models.scripted import ScriptPlayer
 from aitest_engine.wire.script import ScriptedModel
@@ -25,8 +26,10 @@ class ModelChoice:
     ) -> None:
         """`first` is what is on record for the first message; None outside a replay."""
         self._agent = agent
-        self._player: RecordingPlayer | None = None
-        if first and not (
+        self._player: RecordingPlayer | ShamPlayer | None = None
+        if first and first.sham:
+            self._player = ShamPlayer(agent, redactor, first)
+        elif first and not (
             live_if_changed and any(map(refusal, (first.result, *first.conversation)))
         ):
             self._player = RecordingPlayer(agent, redactor, first, live_if_changed=live_if_changed)

@@ -44,7 +44,7 @@ class LiveModel(Model):
         if agent.model is None:
             message = "A provider needs a model. Set model= to its name there."
             raise RunStopped("startup_error", message)
-        if agent.is_audited and agent.provider.get("transport") == "websockets":
+        if agent.changes_requests and agent.provider.get("transport") == "websockets":
             raise RunStopped(
                 "request_audit_error",
                 "Requests over WebSockets cannot be audited. Use the provider's HTTP transport.",

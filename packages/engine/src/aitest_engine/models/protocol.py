@@ -87,6 +87,10 @@ class Model(Protocol):
         """A message is about to be sent."""
         return
 
+    def fault(self, tool: str) -> str | None:
+        """The error with which a call of this tool is to fail without running, if it is to."""
+        return None
+
     async def respond(
         self, request: httpx.Request, origin: Origin, forward: Forward
     ) -> httpx.Response:

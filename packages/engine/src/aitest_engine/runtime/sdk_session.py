@@ -10,6 +10,7 @@ from typing import Any
 from copilot import rpc
 from copilot.session import CopilotSession
 
+from aitest_engine.errors import RunStopped
 from aitest_evidence import DiscoveredSkill, McpServerStatus, SkillDiscovery, ToolInfo
 
 _SERVERS_OF_COPILOT = ("builtin", "managed", "account")
@@ -36,8 +37,18 @@ class SdkSession:
 
     # The conversation
 
-    async def send(self, prompt: str, attachments: list[Any]) -> None:
-        await self._session.send(prompt, attachments=attachments)
+    async def send(
+        self, prompt: str, attachments: list[Any], command: tuple[str, str] | None
+    ) -> None:
+        """`command` is the skill that the prompt starts, with its arguments."""
+        shown = None
+        if command:
+            request = rpc.CommandsInvokeRequest(name=command[0], input=command[1])
+            started = await self._rpc.commands.invoke(request)
+            if not isinstance(started, rpc.SlashCommandAgentPromptResult):
+                raise RunStopped("execution_error", f"/{command[0]} did not start a skill.")
+            shown, prompt = prompt, started.prompt
+        await self._session.send(prompt, attachments=attachments, display_prompt=shown)
 
     async def abort(self) -> None:
         await self._session.abort()

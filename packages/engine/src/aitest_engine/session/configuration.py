@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ def saved_configuration(
     return {
         **{name: copy.copy(getattr(agent, name)) for name in _SAVED_AS_GIVEN},
         "working_directory": str(workspace) if workspace else agent.working_directory,
+        **({"faults": list(map(asdict, agent.faults))} if agent.faults else {}),
         "folders": dict(folders),
         "tools": [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters}

@@ -18,6 +18,7 @@ from aitest_engine.guards.processes import end_processes
 from aitest_engine.models.protocol import Model
 from aitest_engine.runtime.listener import RequestFacts
 from aitest_engine.runtime.process import Runtime
+from aitest_engine.session.intervening import Interventions
 from aitest_engine.session.local_tools import LocalTools
 from aitest_engine.session.message import Message
 from aitest_engine.session.setup import Setup
@@ -55,8 +56,13 @@ class Connection:
         self.subagent_watch = SubagentWatch(
             setup.scratch / "subagents", lambda folder: self.sdk.log_subagents_to(folder)
         )
+        self.interventions = Interventions(setup.agent, model)
         self.hooks = ToolHooks(
-            setup, setup.boundary(runtime.temporary), lambda: self.message, self.subagent_watch
+            setup,
+            setup.boundary(runtime.temporary),
+            lambda: self.message,
+            self.subagent_watch,
+            self.interventions,
         )
         self._local_tools = LocalTools(setup, lambda: self.message)
         self._traffic = Traffic(setup.agent, model, self.subagents)

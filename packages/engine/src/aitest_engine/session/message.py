@@ -110,6 +110,10 @@ class Message:
         self._stopped = self._stopped or reason
         self._halt()
 
+    def stop_after_calls(self, reason: RunStopped) -> None:
+        """End the message once the calls that are running have finished."""
+        self._stopped = self._stopped or reason
+
     def interrupt(self) -> None:
         """A message that has ended by itself keeps its ending."""
         if not self._is_concluded:
@@ -235,7 +239,7 @@ class Message:
         try:
             take()
         except RunStopped as stopped:
-            self._stopped = self._stopped or stopped
+            self.stop_after_calls(stopped)
 
     def reserve_turn(self, agent_id: str | None) -> None:
         """This agent is about to need a model reply."""
@@ -260,10 +264,13 @@ class Message:
         if self._stopped:
             self.log.note(ev.Refused(call_id, self._stopped.message), agent_id)
         else:
-            self.log.note(ev.Admitted(call_id), agent_id)
-            if not only_waits:
-                self._running_calls.add((agent_id, call_id))
+            self.let_run(call_id, agent_id, only_waits=only_waits)
         return self._stopped
+
+    def let_run(self, call_id: str, agent_id: str | None, *, only_waits: bool = False) -> None:
+        self.log.note(ev.Admitted(call_id), agent_id)
+        if not only_waits:
+            self._running_calls.add((agent_id, call_id))
 
     def call_ran(self, call_id: str, agent_id: str | None) -> None:
         self._running_calls.discard((agent_id, call_id))

@@ -18,6 +18,7 @@ from aitest_engine.session.connection import Connection
 from aitest_engine.session.dropped_skills import dropped_from_folders, dropped_from_plugin, refusal
 from aitest_engine.tools.cli import CLITool
 from aitest_evidence import InstructionFile, McpServerStatus, SkillDiscovery, ToolInfo
+from aitest_evidence.records.result import with_same_job
 from aitest_evidence.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -136,6 +137,10 @@ class Preflight:
         # The tools of a subagent's own servers exist only once it runs.
         agents = self._inventory.agents
         later = tuple(f"{name}-" for agent in agents for name in agent.get("mcpServers") or ())
+        offered = {tool.name for tool in self._inventory.tools or ()}
+        for fault in self._agent.faults:
+            if offered.isdisjoint(with_same_job(fault.tool)) and not fault.tool.startswith(later):
+                _fail(_unknown("A Fault", fault.tool, "tool", offered))
         for unknown in filter(None, map(_UNKNOWN_TOOL.match, notices)):
             option = "allowed_tools" if unknown[1] == "allow" else "excluded_tools"
             name = unknown[2].split(":", 1)[-1]

@@ -36,6 +36,7 @@ from aitest_engine.session.named_folders import named_folders
 from aitest_engine.session.outcome import result_of, with_cleanup_failure
 from aitest_engine.session.preflight import Inventory, Preflight
 from aitest_engine.session.setup import Setup
+from aitest_engine.session.slash_commands import slash_command
 from aitest_engine.tools import adapt_tools
 from aitest_engine.workspace import prepare_workspace
 from aitest_evidence import ComparisonRole, EvalResult, McpServerStatus
@@ -248,8 +249,9 @@ class Session:
         readings.inputs, readings.snapshot = await in_thread(self._read_inputs, message)
         self._folders = readings.inputs.folders
         self._model.begin(readings.inputs, message)
+        command = slash_command(message.prompt.text, self._inventory.skills)
         message.begin_sending(limits)
-        await connection.sdk.send(message.prompt.text, message.prompt.attachments)
+        await connection.sdk.send(message.prompt.text, message.prompt.attachments, command)
         await message.log.wait_until(lambda: message.is_idle)
         if message.last_error:
             raise explained(message.last_error, hosted=connection.setup.route.hosted)
@@ -262,6 +264,7 @@ class Session:
         await Preflight(connection, self._inventory).run()
         from_servers = (tool.name for tool in self._inventory.tools or () if tool.server_name)
         connection.hooks.ask_about([*from_servers, *(tool.name for tool in self._tools)])
+        connection.interventions.note_tools({tool.name for tool in self._inventory.tools or ()})
         self._has_started = True
 
     def _read_inputs(self, message: Message) -> tuple[Inputs, Snapshot]:

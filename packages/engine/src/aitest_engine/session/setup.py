@@ -118,7 +118,7 @@ class Setup:
         with_secrets = "api_key_command" in provider or any(p.hooks for p in self.plugins)
         return Settings(
             mode=self.agent.client_mode,
-            intercept=self.route.in_process or self.agent.is_audited,
+            intercept=self.route.in_process or self.agent.changes_requests,
             signed_in=self.route.hosted and not self.route.options.get("github_token"),
             environment=frozenset(self.environment.of_runtime(with_secrets=with_secrets).items()),
         )
@@ -154,7 +154,7 @@ class Setup:
                 "output_directory": str(self.large_outputs),
             },
         }
-        if agent.is_audited:  # What goes over a WebSocket would pass by the audit.
+        if agent.changes_requests:  # What goes over a WebSocket would pass by the audit.
             options["capi"] = {**options.get("capi", {}), "enable_web_socket_responses": False}
         return {name: value for name, value in options.items() if value is not None}
 

@@ -18,10 +18,13 @@ from aitest_engine.errors import RunStopped
 from aitest_engine.guards.paths import Boundary
 from aitest_engine.guards.permissions import EDITING_TOOLS, SHELL_TOOLS, decide
 from aitest_engine.runtime.sdk_permissions import ask_sdk_handler
+from aitest_engine.session.intervening import Interventions, last_reply_takes_a_skill
 from aitest_engine.session.message import Message
 from aitest_engine.session.setup import Setup
 from aitest_engine.session.subagent_watch import SubagentWatch
+from aitest_engine.wire.injected_errors import MARK
 from aitest_evidence import Permission, to_json_value
+from aitest_evidence.records.result import SKILL_TOOL
 
 Hook = Callable[[dict[str, Any], Any], Awaitable[Any]]
 
@@ -44,8 +47,9 @@ class ToolHooks:
         boundary: Boundary,
         message_in_flight: Callable[[], Message],
         subagents: SubagentWatch,
+        interventions: Interventions,
     ) -> None:
-        self._subagents = subagents
+        self._subagents, self._interventions = subagents, interventions
         self._setup, self._boundary, self._message_in_flight = setup, boundary, message_in_flight
         self._asks_permission: set[str] = {*SHELL_TOOLS, *EDITING_TOOLS}
         self._admitted_tools: set[str] = set()
@@ -88,6 +92,12 @@ class ToolHooks:
         ask = partial(message.caller.call, handler) if handler else None
         permission = await decide(request, self._boundary, ask, auto_confirm=agent.auto_confirm)
         message.log.note(permission, agent_id)
+        if permission.decision == "denied" and (call_id := permission.call_id):
+            denial = permission.reason
+            await self._interventions.ends_the_run(message, call_id, agent_id, denial=denial)
+            if message.stopped:  # No hook follows a denial, so this is the last place to hold it.
+                message.call_ran(call_id, agent_id)
+                await message.hold_if_stopped(agent_id)
         return permission
 
     async def _users_hook(self, name: str, given: dict[str, Any], context: Any) -> Any:
@@ -116,11 +126,8 @@ class ToolHooks:
         if answer.get("modifiedArgs") is not None:
             used = ev.ArgumentsUsed(call_id, to_json_value(answer["modifiedArgs"])[0])
             message.log.note(used, agent_id)
-        if answer.get("permissionDecision") == "deny" and not message.stopped:
-            return answer
-        if refusal := message.admit(call_id, agent_id, only_waits=tool in _WAITING_TOOLS):
-            await message.hold_if_stopped(agent_id)
-            return _deny(refusal.message)
+        if skipped := await self._why_not_to_run(message, answer, tool, call_id, agent_id):
+            return skipped
         self._admitted_tools.add(tool)
         if tool == "task":
             await self._subagents.begin(message)
@@ -130,6 +137,31 @@ class ToolHooks:
         if self._setup.has_foreign_hooks and tool in self._asks_permission:
             answer["permissionDecision"] = "ask"
         return answer
+
+    async def _why_not_to_run(
+        self, message: Message, users: dict[str, Any], tool: str, call_id: str, agent_id: str | None
+    ) -> dict[str, Any] | None:
+        """The answer for a call that the user's hook, a limit or a fault keeps from running."""
+        takes_a_skill = last_reply_takes_a_skill(message, agent_id)
+        if users.get("permissionDecision") == "deny" and (takes_a_skill or not message.stopped):
+            reason = str(users.get("permissionDecisionReason") or "Denied by a hook.")
+            if await self._interventions.ends_the_run(message, call_id, agent_id, denial=reason):
+                message.log.note(ev.Refused(call_id, reason), agent_id)
+                await message.hold_if_stopped(agent_id)
+            return users
+        if takes_a_skill and tool == SKILL_TOOL:
+            message.let_run(call_id, agent_id)
+        elif refusal := message.admit(call_id, agent_id, only_waits=tool in _WAITING_TOOLS):
+            if not takes_a_skill:  # Or that call's own hook will hold the agent.
+                await message.hold_if_stopped(agent_id)
+            return _deny(refusal.message)
+        if (error := self._interventions.fault(tool)) is None:
+            return None
+        message.log.note(ev.Injected(call_id, error), agent_id)
+        message.call_ran(call_id, agent_id)
+        await self._interventions.ends_the_run(message, call_id, agent_id, injected_error=error)
+        await message.hold_if_stopped(agent_id)
+        return _deny(MARK + error)
 
     async def _after_call(self, name: str, given: dict[str, Any], context: Any) -> Any:
         message = self._message_in_flight()
@@ -142,6 +174,9 @@ class ToolHooks:
             message.log.note(whole, agent_id)
         if agent_id:  # Its log may have tokens that count against a limit.
             await self._subagents.catch_up(message)
+        if self._setup.agent.stop_when:
+            completed = _completion(call_id, given)
+            await self._interventions.ends_the_run(message, call_id, agent_id, completed=completed)
         message.call_ran(call_id, agent_id)
         if message.stopped:
             message.log.note(ev.Held(call_id, _completion(call_id, given)), agent_id)

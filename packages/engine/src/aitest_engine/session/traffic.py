@@ -29,11 +29,18 @@ class Traffic:
         # Here, since httpx is slow to import, and most sessions' requests do not come this way.
         import httpx
 
-        from aitest_engine.wire.audit import audit_request, is_model_request, offered_tools
+        from aitest_engine.wire.audit import (
+            audit_request,
+            is_model_request,
+            offered_tools,
+            with_injected_errors,
+        )
 
         agent, agent_id = self._agent, facts.agent_id
         try:
             message.raise_if_stopped()
+            if agent.faults and is_model_request(request):
+                request = with_injected_errors(request)
             if agent.is_audited and (is_model_request(request) or facts.purpose):
                 request, audit = audit_request(request, facts.request_id, agent.image_detail)
                 if agent.audit_requests:

@@ -20,7 +20,9 @@ from aitest_engine.folders import new_folder
 from aitest_engine.guards.allowance import OVER_BUDGET, Purse
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness, Ticket, paying_from, with_tickets
+from aitest_engine.models.replay.recording import Replay, Sham
 from aitest_engine.pending import PendingResult
+from aitest_engine.suite import triggers
 from aitest_engine.suite.comparison import SideFolders
 from aitest_engine.suite.notices import ExecutionEnded, Notice, OverBudget, RunEnded
 from aitest_evidence import (
@@ -50,6 +52,8 @@ class Case:
     """The percentage of its own gate."""
     parameters: Mapping[str, str] = field(default_factory=dict)
     is_saved: bool = True
+    sham: Sham | None = None
+    """The sham model that it is tried against, if this is a challenge."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,8 @@ class Execution:
         self._runs: list[_Run] = []
         self._sides = SideFolders()
         self._halted: str | None = None
-        self._is_settled = False
+        self._is_settled = self._is_exempt = False
+        self._fixture: tuple[str, Replay | None] | None = None
         self.over_budget: str | None = None
         """Why the suite's budget kept one of its runs from starting or finishing, if it did."""
 
@@ -135,6 +140,27 @@ class Execution:
             await run_copilot(treatment, prompt, attachments=attachments, harness=second),
         )
 
+    async def skill_trigger(
+        self,
+        agent: CopilotEval,
+        skill: str,
+        prompt: str,
+        *,
+        expected: bool,
+        within_turns: int = 2,
+    ) -> EvalResult:
+        """Run only until the model takes the skill, or has replied this often, and assert which."""
+        __tracebackhide__ = True
+        stopping = triggers.stopping_at_the_decision(agent, skill, expected, within_turns)
+        result = await self.run(stopping, prompt)
+        triggered, words = triggers.decision(result, skill)
+        outcome = {"skill": skill, "expected": expected, "triggered": triggered}
+        self.record_property(triggers.TRIGGER_PROPERTY, outcome)
+        if not expected:  # Doing nothing is what it asks of the model.
+            self.exempt_from_challenge()
+        triggers.assert_decision(skill, expected, triggered, words)
+        return result
+
     def record_property(self, name: str, value: object) -> None:
         """Save a JSON value with each of this test's entries."""
         self._properties.append((name, value))
@@ -162,6 +188,19 @@ class Execution:
     def set_verdict(self, verdict: Verdict) -> None:
         """How the test stands. It is final at `settle`."""
         self._verdict = verdict
+
+    def run_for(self, fixture: tuple[str, Replay | None] | None) -> None:
+        """The next runs are those of this wider fixture, with its recording, or else the test's."""
+        self._fixture = fixture
+
+    def exempt_from_challenge(self) -> None:
+        self._is_exempt = True
+
+    def to_challenge(self) -> list[EvalResult]:
+        """The runs for the shams to mimic. There are none if doing nothing could rightly pass."""
+        own = [r.result for r in self._runs if r.result is not None and not r.draft["fixture"]]
+        did_work = any(call.success for result in own for call in result.all_tool_calls)
+        return own if did_work and not self._is_exempt else []
 
     def work_under(self, folder: Path) -> None:
         """Make fresh working directories there."""
@@ -223,11 +262,15 @@ class Execution:
         if self._halted:
             raise KeyboardInterrupt(self._halted)
         with self._lock:
-            run = _Run(pending, len(self._runs), self._entry_fields()[0])
+            fixture, replay = self._fixture or (None, None)
+            run = _Run(pending, len(self._runs), self._entry_fields()[0] | {"fixture": fixture})
             self._runs.append(run)
-            replay = self.settings.replay
+            # A recording of schema 4.1 has a fixture's runs among those of a test.
+            sham = None if replay else self.case.sham
+            replay = replay or self.settings.replay
+            recorded = replay.take(role, pending.prompt.text) if replay else None
             return Ticket(
-                recorded=replay.take(role, pending.prompt.text) if replay else None,
+                recorded=recorded and replace(recorded, sham=sham),
                 on_result=partial(self._end_run, run),
                 on_amended=partial(self._end_run, run),
             )

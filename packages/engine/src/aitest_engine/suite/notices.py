@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from aitest_engine.guards.allowance import Spent
+from aitest_engine.models.replay.recording import Sham
 from aitest_engine.suite.resuming import Slot
 
 
@@ -49,4 +50,11 @@ class OverBudget:
     case: str
 
 
-Notice = RunEnded | ExecutionEnded | OverBudget | Spent
+@dataclass(frozen=True)
+class Challenged:
+    case: str
+    survived: tuple[Sham, ...] | None
+    """The shams against which it still passed; None if it is exempt."""
+
+
+Notice = Challenged | RunEnded | ExecutionEnded | OverBudget | Spent

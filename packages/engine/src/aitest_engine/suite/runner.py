@@ -10,10 +10,10 @@ from aitest_engine.agent import CopilotEval
 from aitest_engine.guards.allowance import Purse, Spent
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness, paying_from
-from aitest_engine.models.replay.recording import Recording
+from aitest_engine.models.replay.recording import Recording, Replay, Sham
 from aitest_engine.suite.execution import Case, Execution
 from aitest_engine.suite.notices import Briefing, Notice
-from aitest_evidence import SuiteReport
+from aitest_evidence import EvalResult, SuiteReport
 
 
 class Runner:
@@ -47,6 +47,18 @@ class Runner:
             replay = self._recording.replay(saved_name, case.iteration)
             settings = replace(settings, replay=replay)
         return Execution(case, settings, self.redactor, self._post, self._purse, properties)
+
+    def begin_sham(
+        self, case: Case, sham: Sham, mimicked: list[EvalResult], properties: list[tuple[str, Any]]
+    ) -> Execution:
+        """An execution against a sham model. It is not saved, and nothing in it can go live."""
+        settings = replace(self.settings, replay=Replay(mimicked), live_if_changed=False)
+        purse = Purse(spend=None, counts_cost=False, is_for_a_replay=True)
+        case = replace(case, sham=sham, is_saved=False)
+        return Execution(case, settings, self.redactor, self._post, purse, properties)
+
+    def recording_of(self, fixture: str) -> Replay | None:
+        return self._recording.of_fixture(fixture) if self._recording else None
 
     def current_execution(self) -> None:
         return None

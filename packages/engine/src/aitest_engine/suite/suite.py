@@ -21,7 +21,14 @@ from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.execution import Execution
 from aitest_engine.suite.in_process import InProcess
 from aitest_engine.suite.ledger import Ledger
-from aitest_engine.suite.notices import Briefing, ExecutionEnded, Notice, OverBudget, RunEnded
+from aitest_engine.suite.notices import (
+    Briefing,
+    Challenged,
+    ExecutionEnded,
+    Notice,
+    OverBudget,
+    RunEnded,
+)
 from aitest_engine.suite.resuming import Earlier, Slot, slot_of
 from aitest_engine.suite.runner import Runner
 from aitest_engine.suite.signals import interrupted_by_termination, undisturbed
@@ -72,6 +79,7 @@ class Suite:
         self._faults: list[str] = []
         self._cut_short: list[str] = []
         self._over_budget: list[str] = []
+        self._challenged: list[Challenged] = []
         self._inherited: list[SavedExecution] = []
         self._forgiven = self._unforgiven = 0
         self._earlier = None if resume is None else self._resume(Path(resume).absolute())
@@ -224,6 +232,8 @@ class Suite:
             case ExecutionEnded():
                 self._faults += notice.problems
                 self._ledger.settle(notice.verdict)
+            case Challenged():
+                self._challenged.append(notice)
             case OverBudget():
                 self._over_budget.append(notice.case)
 
@@ -280,6 +290,9 @@ class Suite:
             "a replay drifted": any(
                 e.has_ending("replay_drift") for e in executions_of(self._ledger)
             ),
+            "a test passed without the work being done": any(
+                {"idle", "failing"} & {*(each.survived or ())} for each in self._challenged
+            ),
             "the evidence could not be saved": self._ledger.save_error,
             "see the errors above": self._faults,
             f"failures that no gate forgives: {unforgiven}": unforgiven,
@@ -297,6 +310,7 @@ class Suite:
         ]
         if ledger and self._recorded and self._live_if_changed:
             found += lines.describe_left_out(self._recorded, ledger)
+        found += lines.describe_challenge(self._challenged)
         found += lines.describe_changes(standards.changes(ledger))
         return [*found, *lines.describe_gates(standards.gates(ledger), self._forgiven)]
 

@@ -8,9 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from aitest_engine.loaders.eval_files.eval_case import UNCHECKED_PROPERTY
+from aitest_engine.models.replay.recording import SHAMS, Sham, recorded_under
 from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.ledger import Ledger
+from aitest_engine.suite.notices import Challenged
 from aitest_engine.suite.resuming import Earlier, Slot
+from aitest_engine.suite.triggers import TRIGGER_PROPERTY
 from aitest_evidence import EvalResult, SuiteReport, printable
 from aitest_evidence.changes import ReportChanges, could_show_a_drop
 from aitest_evidence.totals import known_part
@@ -22,6 +25,14 @@ Line = tuple[str, bool]
 """Some text, and whether it is bad news."""
 
 _MOST_NAMED = 10
+_SHAM_FINDINGS = {
+    "idle": 'WEAK: these pass when the model makes no call and says "Done." (idle). Check the state'
+    " that the task should change, or what a tool returned:",
+    "failing": "WEAK: these pass when every call fails (failing). Check a call's success or its"
+    " result, and not only that it was made:",
+    "claiming": "note: these pass on the model's words alone (claiming). That is right for a"
+    " question. For a task, check the state that it should change:",
+}
 _SOURCE_NOTES = {
     "scripted": "scripted runs test the wiring, not a model",
     "replay": "a replay is no new sample of a model",
@@ -48,7 +59,10 @@ def describe_evidence(
     yield from map(_plain, _totals(report))
     yield from _unfinished_runs(report)
     yield from _unchecked(report)
-    yield from map(_plain, [*_pass_rates(report), *_sides(report), *_models(report, models)])
+    yield from map(
+        _plain,
+        [*_pass_rates(report), *_sides(report), *_triggers(report), *_models(report, models)],
+    )
     yield from _never_passed(report)
     yield from (_bad(f"error: {error}") for error in report.errors or ())
     for kept in destination.set_aside:
@@ -60,9 +74,9 @@ def describe_evidence(
 
 
 def describe_left_out(recorded: SuiteReport, ledger: Ledger) -> Iterator[Line]:
-    saved = {(entry.name, entry.iteration or 1) for entry in ledger}
+    saved = set(map(recorded_under, ledger))
     entries = recorded.tests
-    if missing := list({e.name: 0 for e in entries if (e.name, e.iteration or 1) not in saved}):
+    if missing := list({e.name: 0 for e in entries if recorded_under(e) not in saved}):
         yield _bad(
             f"warning: {_count(len(missing), 'recorded case')} did not run, or ran fewer times,"
             f" such as {missing[0]}. The new file lacks those runs: keep the recording, and add"
@@ -192,7 +206,7 @@ def _unfinished_runs(report: SuiteReport) -> Iterator[Line]:
     runs = [
         (e, e.eval_result)
         for e in report.tests
-        if e.eval_result is not None and not e.eval_result.success
+        if e.eval_result is not None and e.eval_result.stop_reason not in ("completed", "stopped")
     ]
     reasons = Counter(result.stop_reason for entry, result in runs if entry.outcome == "failed")
     if reasons:
@@ -251,6 +265,45 @@ def _sides(report: SuiteReport) -> Iterator[str]:
         unchecked = f", {side.unchecked} more with no check" * bool(side.unchecked)
         use = f"(tokens {tokens}, cost {cost}{unchecked})"
         yield f"{_rate(side.passes, side.checked)}  {side.name}, {side.role}  {use}"
+
+
+def _triggers(report: SuiteReport) -> Iterator[str]:
+    found: dict[str, dict[bool, list[object]]] = {}
+    for execution in (each for each in executions_of(report.tests) if each.counts):
+        for name, value in execution.entries[0].properties:
+            if name == TRIGGER_PROPERTY and isinstance(value, dict):
+                skill = str(value.get("skill")) + f" on {execution.chosen_model}" * bool(
+                    execution.chosen_model
+                )
+                sides = found.setdefault(skill, {True: [], False: []})
+                sides[bool(value.get("expected"))].append(value.get("triggered"))
+    if found:
+        yield "how often each skill triggered, with the 95% interval:"
+    for skill, sides in found.items():
+        for expected, outcomes in ((key, each) for key, each in sides.items() if each):
+            unshown = outcomes.count(None)
+            note = f"  ({unshown} more did not show it)" * bool(unshown)
+            rate = _rate(outcomes.count(True), len(outcomes) - unshown)
+            yield f"{rate}  {skill}, where it should{' not' * (not expected)}{note}"
+
+
+def describe_challenge(results: list[Challenged]) -> Iterator[Line]:
+    if not results:
+        return
+    tried = {each.case for each in results if each.survived is not None}
+    exempt = {each.case for each in results} - tried
+    yield _plain(
+        f"challenge: {_count(len(tried), 'case')} tried against the sham models,"
+        f" {len(exempt)} exempt"
+    )
+    weakest: dict[str, Sham] = {}
+    for sham in reversed(SHAMS):
+        weakest |= {each.case: sham for each in results if sham in (each.survived or ())}
+    for sham in SHAMS:
+        if cases := [case for case in weakest if weakest[case] == sham]:
+            line = _plain if sham == "claiming" else _bad
+            yield line(_SHAM_FINDINGS[sham])
+            yield from (line(f"  {case}") for case in cases)
 
 
 def _models(report: SuiteReport, given: Sequence[str]) -> Iterator[str]:

@@ -9,6 +9,7 @@ import httpx
 import msgspec
 
 from aitest_engine.errors import RunStopped
+from aitest_engine.wire.injected_errors import without_denials
 from aitest_engine.wire.messages import ModelRequest, Wire
 from aitest_engine.wire.reading import Json, UnreadableRequest, decode_body, read_request, wire_of
 from aitest_evidence import RequestAudit, ToolInfo
@@ -36,7 +37,10 @@ def audit_request(
         if image_detail and (slots := list(_detail_slots(sent.wire, body))):
             for slot in slots:
                 slot["detail"] = image_detail
-            request, sent = _with_body(request, body), read_request(sent.wire, body)
+            request, sent = (
+                _with_body(request, msgspec.json.encode(body)),
+                read_request(sent.wire, body),
+            )
     except UnreadableRequest as error:
         raise RunStopped(
             "request_audit_error",
@@ -80,7 +84,11 @@ def _detail_slots(wire: Wire, body: Json) -> Iterator[Json]:
                     yield slot
 
 
-def _with_body(request: httpx.Request, body: Json) -> httpx.Request:
+def with_injected_errors(request: httpx.Request) -> httpx.Request:
+    return _with_body(request, without_denials(_decompressed(request)))
+
+
+def _with_body(request: httpx.Request, body: bytes) -> httpx.Request:
     headers = request.headers.copy()
     for stale in ("content-length", "content-encoding"):
         headers.pop(stale, None)
@@ -88,6 +96,6 @@ def _with_body(request: httpx.Request, body: Json) -> httpx.Request:
         request.method,
         request.url,
         headers=headers,
-        content=msgspec.json.encode(body),
+        content=body,
         extensions=request.extensions,
     )

@@ -47,6 +47,8 @@ class TestReport(Record, kw_only=True, dict=True):
     """The repetition, counted from 1; null if the test is not repeated."""
     parameters: Added[dict[str, str]] = None
     """4.2. The id of each of the test's parameters, by name."""
+    fixture: Added[str] = None
+    """4.2. The fixture that made the run, if its scope is wider than one test."""
     execution_id: str | None = _FROM_RESULT
     """4.1. Shared by the entries of one execution of a test; a rerun gets another."""
     outcome: Literal["passed", "failed", "skipped"]

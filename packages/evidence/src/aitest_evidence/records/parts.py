@@ -72,6 +72,8 @@ class ToolCall(Record, kw_only=True, gc=False):
     """4.1. What the model sent, where a hook changed it into `arguments`; otherwise null."""
     started_at: Added[str] = None
     """4.2. When it began to run, in ISO 8601 with an offset; null if it never did."""
+    injected: Added[bool] = None
+    """4.2. Whether one of the test's `faults` failed it, so that it did not run."""
     model_images: Added[list[ImageContent]] = None
     """4.2. The images that the model was shown, where some were withheld or scaled; else null."""
     capture_errors: Added[list[str]] = None

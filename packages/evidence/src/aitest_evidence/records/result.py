@@ -45,6 +45,7 @@ StopReason = Literal[
     "cleanup_error",
     "interrupted",
     "replay_drift",
+    "stopped",
 ]
 Source = Literal["live", "scripted", "replay"]
 ComparisonRole = Literal["baseline", "treatment"]
@@ -354,10 +355,15 @@ def _failure(result: EvalResult, message: str) -> AssertionError:
 # Why a run does not show that a tool or a skill went unused. None means that it does.
 
 
+def with_same_job(tool: str) -> set[str]:
+    """The tool, and those that other models or systems have in its place."""
+    return next((kind for kind in _SAME_JOB if tool in kind), {tool})
+
+
 def _why_tool_absence_is_unproven(result: EvalResult, name: str) -> str | None:
     offered, names = _offered_tools(result), {name}
     if name not in offered:  # This model may have another tool for the same job.
-        names |= next((kind & offered for kind in _SAME_JOB if name in kind), set())
+        names |= with_same_job(name) & offered
     for subagent, run in result.walk():
         if calls := [call for call in run.all_tool_calls if call.name in names]:
             what = (

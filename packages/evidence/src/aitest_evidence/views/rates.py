@@ -60,7 +60,10 @@ def pass_rates(entries: Iterable[TestReport]) -> list[PassRate]:
 def pass_rate(name: str, model: str | None, executions: Sequence[SavedExecution]) -> PassRate:
     failures = [execution for execution in executions if execution.failed]
     total, passes = len(executions), len(executions) - len(failures)
-    incomplete = sum(not all(result.success for result in each.results) for each in failures)
+    incomplete = sum(
+        any(not (r.success or r.stop_reason == "stopped") for r in each.results)
+        for each in failures
+    )
     return PassRate(
         name, total, passes, passes / total, *interval(passes, total), incomplete, model
     )

@@ -12,7 +12,7 @@ from aitest_engine.capture import events as ev
 from aitest_engine.capture.outputs import read_spilled, spill_file
 from aitest_engine.capture.transcript import Transcript
 from aitest_engine.config.fields import AgentConfig
-from aitest_engine.errors import LIMITS, RunStopped
+from aitest_engine.errors import HELD_ENDINGS, RunStopped
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.models.protocol import Inputs, MessageInFlight, Origin, Route
 from aitest_engine.models.replay.differences import Outputs
@@ -153,9 +153,11 @@ class RecordingPlayer(StandIn):
 
     def _drift_at_the_end(self, stopped: RunStopped | None) -> RunStopped | None:
         assert self._playing is not None
-        then = self._playing.stop_reason if self._playing.stop_reason in LIMITS else "completed"
+        then = (
+            self._playing.stop_reason if self._playing.stop_reason in HELD_ENDINGS else "completed"
+        )
         now = stopped.reason if stopped else "completed"
-        if now != then and now in ("completed", "timeout", *LIMITS):
+        if now != then and now in ("completed", "timeout", *HELD_ENDINGS):
             cause = f" {stopped.message}" if stopped else ""
             return drift(f"The run ended with {now}, and its recording with {then}.{cause}")
         unstarted = (track for tracks in self._unstarted.values() for track in tracks)

@@ -6,13 +6,18 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from aitest_engine.models.replay.recorded import prompt_of, session_of
 from aitest_engine.models.replay.validity import refusal
 from aitest_evidence import ComparisonRole, EvalResult, SuiteReport, TestReport, build_suite_report
 from aitest_evidence.redaction.redactor import saved_name
 
+_OF_A_FIXTURE = 0  # In place of a repetition.
+
 Conversations = Mapping[str | None, list[EvalResult]]
+Sham = Literal["idle", "failing", "claiming"]
+SHAMS: tuple[Sham, ...] = get_args(Sham)
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class RecordedRun:
     result: EvalResult | None = None
     conversation: Sequence[EvalResult] = ()
     """Every message of the session in which `result` was recorded."""
+    sham: Sham | None = None
+    """The sham model that is to answer, in place of a faithful replay."""
 
 
 class Replay:
@@ -65,6 +72,11 @@ class Recording:
             _conversations=self._conversations,
         )
 
+    def of_fixture(self, fixture: str) -> Replay | None:
+        """The runs of a fixture that several tests share, whichever of them needed it first."""
+        runs = self._cases.get((saved_name(fixture), _OF_A_FIXTURE))
+        return Replay(runs, _conversations=self._conversations) if runs else None
+
 
 def merge_recordings(reports: Iterable[SuiteReport]) -> SuiteReport:
     """One recording from several, oldest first: of each case, its latest usable execution."""
@@ -88,13 +100,21 @@ def _executions(reports: Iterable[SuiteReport]) -> dict[tuple[str, int], list[Te
             if (result := entry.eval_result) is not None:
                 # An entry that was given no execution id has its run's, which marks no attempt.
                 attempt = None if entry.execution_id == result.run_id else entry.execution_id
-                executions[(saved_name(entry.name), entry.iteration or 1), attempt].append(entry)
+                executions[recorded_under(entry), attempt].append(entry)
         for (case, _), entries in executions.items():
             # One that passed may have fewer runs now. One that failed may have been cut short.
             enough = len(entries) if entries[0].outcome == "passed" else math.inf
             if _playable(entries) >= min(enough, _playable(chosen.get(case, []))):
                 chosen[case] = entries
     return chosen
+
+
+def recorded_under(entry: TestReport) -> tuple[str, int]:
+    return (
+        (saved_name(entry.fixture), _OF_A_FIXTURE)
+        if entry.fixture
+        else (saved_name(entry.name), entry.iteration or 1)
+    )
 
 
 def _runs(entries: list[TestReport]) -> list[EvalResult]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from aitest_engine.config.fields import AgentConfig
-from aitest_engine.errors import LIMITS
+from aitest_engine.errors import HELD_ENDINGS, LIMITS
 from aitest_engine.models.replay.recorded import session_of
 from aitest_evidence import EvalResult
 
@@ -35,7 +35,7 @@ def refusal(recorded: EvalResult | None) -> str | None:
 def _flaws(recorded: EvalResult) -> Iterator[str]:
     if recorded.source is None:
         yield "it is in schema 4.0, which does not say what the inputs were"
-    if recorded.stop_reason not in ("completed", "cleanup_error", *LIMITS):
+    if recorded.stop_reason not in ("completed", "cleanup_error", *HELD_ENDINGS):
         cause = (recorded.error or "").partition("\n")[0].rstrip(".")
         yield f"it ended with {recorded.stop_reason} ({cause:.200})"
     if not recorded.evidence_complete or recorded.input_digests is None:

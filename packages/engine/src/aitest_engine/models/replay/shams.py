@@ -1,0 +1,62 @@
+"""Sham models, which do not do the work. A test that still passes does not check for it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from aitest_engine.config.fields import AgentConfig
+from aitest_engine.guards.redaction import Redactor
+from aitest_engine.models.protocol import Inputs, MessageInFlight, Origin, Route
+from aitest_engine.models.replay.placeholders import Placeholders
+from aitest_engine.models.replay.recorded import folders_of
+from aitest_engine.models.replay.recording import RecordedRun
+from aitest_engine.models.replay.translation import Translation
+from aitest_engine.models.stand_in import StandIn, stand_in_route
+from aitest_engine.wire.messages import Call, ModelRequest, Reply
+from aitest_evidence import ToolCall
+from aitest_evidence.mapping import map_text
+
+_DONE = "Done."
+
+
+class ShamPlayer(StandIn):
+    """No tool runs, and nothing is compared with the recording, so it never ends in drift."""
+
+    source = "replay"
+
+    def __init__(self, agent: AgentConfig, redactor: Redactor, first: RecordedRun) -> None:
+        self._agent, self._recorded = agent, first
+        self._translation = Translation(Placeholders(redactor))
+        self._replies: list[Reply] = []
+
+    def expect(self, recorded: RecordedRun) -> None:
+        self._recorded = recorded
+
+    def route(self, token: str | None) -> Route:
+        model, result = self._agent.model, self._recorded.result
+        if model in (None, "auto") and result is not None:
+            model = result.model_used
+        return stand_in_route(self._agent, model)
+
+    def limits(self, agent: AgentConfig) -> AgentConfig:
+        return replace(agent, max_cost_usd=None)
+
+    def begin(self, inputs: Inputs, message: MessageInFlight) -> None:
+        result, sham = self._recorded.result, self._recorded.sham
+        self._replies = []
+        if result is None or sham == "idle":
+            return
+        self._translation.begin(inputs.prompt.text, folders_of(result), inputs.folders)
+        for turn in (turn for turn in result.turns if turn.tool_calls):
+            self._replies.append(Reply(calls=tuple(map(self._call, turn.tool_calls))))
+        if sham == "claiming" and result.final_response:
+            self._replies.append(Reply(text=self._translation.text(result.final_response)))
+
+    def _call(self, recorded: ToolCall) -> Call:
+        return Call(recorded.name, map_text(recorded.arguments, self._translation.text))
+
+    async def reply_to(self, request: ModelRequest, origin: Origin) -> Reply:
+        return self._replies.pop(0) if self._replies else Reply(text=_DONE)
+
+    def fault(self, tool: str) -> str | None:
+        return "The tool failed."

@@ -1,0 +1,69 @@
+"""Trigger tests: whether a prompt makes the model take a skill, for the price of that decision."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import msgspec
+
+from aitest_engine.agent import CopilotEval, checked_agent
+from aitest_engine.config.interventions import SkillDecision
+from aitest_evidence import EvalResult, printable
+from aitest_evidence.records.result import SKILL_TOOL
+from aitest_evidence.text import excerpt
+
+TRIGGER_PROPERTY = "aitest.trigger"
+"""Has `skill`, `expected` and `triggered`, which is null where the run does not show it."""
+
+
+def stopping_at_the_decision(
+    agent: CopilotEval, skill: str, expected: bool, within_turns: int
+) -> CopilotEval:
+    if not isinstance(skill, str) or not isinstance(expected, bool):
+        raise TypeError("skill_trigger takes the skill's name, and expected=True or False.")
+    if type(within_turns) is not int or within_turns < 1:
+        raise ValueError(f"within_turns must be a whole number, 1 or more, not {within_turns!r}.")
+    if checked_agent(agent).stop_when:
+        raise ValueError("skill_trigger ends the run itself. Leave out the agent's stop_when.")
+    return replace(agent, stop_when=SkillDecision(skill, within_turns), max_turns=None)
+
+
+def decision(result: EvalResult, skill: str) -> tuple[bool | None, str]:
+    """Whether the model took the skill, or None if the run does not show it, and that in words."""
+    if result.stop_reason not in ("completed", "stopped"):
+        return (
+            None,
+            f"the run did not complete ({result.stop_reason}): {excerpt(result.error, 500)}",
+        )
+    taken = [
+        str(call.arguments.get("skill"))
+        for _, run in result.walk()
+        for call in run.tool_calls_for(SKILL_TOOL)
+        if call.success and run.skill_was_invoked(str(call.arguments.get("skill")))
+    ]
+    if skill in taken:
+        listed = result.skill_discovery.skills if result.skill_discovery else []
+        if not any(each.name == skill and each.description_sent for each in listed):
+            return (
+                None,
+                "the model was never offered its description, and took it by its name alone",
+            )
+        return True, "the model invoked it"
+    try:
+        # As far as it went, which is all that a trigger test claims.
+        msgspec.structs.replace(result, success=True).assert_skill_not_invoked(skill)
+    except AssertionError as doubt:
+        return None, str(doubt).partition(", but ")[2]
+    replies = sum(turn.role == "assistant" for turn in result.turns)
+    choice = f"{', '.join(map(repr, dict.fromkeys(taken)))} instead" if taken else "no skill"
+    return (
+        False,
+        f"the model took {choice} within {replies} of its replies",
+    )
+
+
+def assert_decision(skill: str, expected: bool, triggered: bool | None, words: str) -> None:
+    __tracebackhide__ = True
+    if triggered is not expected:
+        wanted = "to trigger" if expected else "not to trigger"
+        raise AssertionError(printable(f"Expected the prompt {wanted} {skill!r}, but {words}"))
