@@ -67,6 +67,17 @@ def test_every_example_runs_scripted_and_says_so(examples, scripted):
     assert scripted.path.name in scripted.output
 
 
+def test_every_example_withstands_the_challenge(examples, scripted, tmp_path):
+    process = run_pytest(
+        examples,
+        f"--aitest-replay={scripted.path}",
+        "--aitest-challenge",
+        f"--aitest-json={tmp_path / 'replayed.json'}",
+    )
+    assert process.returncode == 0, process.stdout
+    assert "tried against the sham models" in process.stdout
+
+
 # The script of skill_evals calls `create`, a tool that Copilot does not give to gpt-5.6-luna.
 @pytest.mark.parametrize("model", [LUNA, "claude-haiku-4.5"])
 def test_one_variable_runs_the_same_tests_live(examples, scripted, tmp_path, model):
