@@ -63,6 +63,8 @@ def test_a_wrong_keyword_or_kind_is_a_type_error(fields, words):
         ({"max_tool_calls": 0, "extra_config": {"max_tool_calls": 9}}, "both"),
         ({"max_turns": None, "extra_config": {"max_turns": 9}}, "both"),
         ({"instructions": "", "extra_config": {"system_message": {}}}, "both"),
+        ({"github_tools": True, "provider": {"base_url": "http://127.0.0.1:9"}}, "hosted Copilot"),
+        ({"extra_config": {"github_mcp_tool_config": {}}}, "github_tools=True"),
         ({"extra_config": {"session_id": "mine"}}, "its own session"),
     ],
 )

@@ -32,6 +32,10 @@ PLUGINS = {
     },
     "cursor": (PARTS | {".cursor-plugin/plugin.json": NAMED}, ["whole plugin until you copy"]),
     "no manifest": (PARTS, ["whole plugin until you add"]),
+    "instructions": (
+        PARTS | {"plugin.json": NAMED, "copilot-instructions.md": "Use green ink."},
+        ["copilot-instructions.md: Copilot sends no instructions"],
+    ),
     "one skill": ({"SKILL.md": TEXT}, []),
     "comments": (PARTS | {"plugin.json": '{"name": "post", // ours\n}'}, ["plugin.json"]),
     "paths": (

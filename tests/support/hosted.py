@@ -1,13 +1,14 @@
-"""A stand-in for hosted Copilot on loopback: login, the list of models, and the models.
+"""A stand-in for hosted Copilot on loopback: login, the models, and GitHub's MCP server.
 
 with HostedCopilot([say("Hello.")]) as hosted:
     hosted.log_in(monkeypatch)
     result = await run_copilot(CopilotEval(model="gpt-5.6-luna"), "Hi")
 """
 
+from dataclasses import replace
 from urllib.parse import urlsplit
 
-from aitest_engine.wire.writing import json_body
+from aitest_engine.wire.writing import Body, json_body
 from support.model_server import HttpError, ModelServer, error_response
 
 TOKEN = "gho_madeUpTokenThatOnlyTheStandInAccepts0"
@@ -19,6 +20,10 @@ MODELS = {
     "claude-sonnet-4.6": (["/v1/messages"], 3),
     "claude-haiku-4.5": (["/chat/completions"], 0.5),
 }
+HIDDEN_MODEL = "gpt-5-mini"
+"""It is listed, but not for the picker."""
+CREDITS = 1.5
+"""What a reply is charged, unless it says otherwise."""
 
 
 class HostedCopilot(ModelServer):
@@ -48,6 +53,18 @@ class HostedCopilot(ModelServer):
         if token is not None:
             monkeypatch.setenv(variable, token)
 
+    def reply_for(self, step):
+        reply = super().reply_for(step)
+        return reply if reply.ai_credits is not None else replace(reply, ai_credits=CREDITS)
+
+    @property
+    def mcp_calls(self):
+        """The names of GitHub's tools that were really called."""
+        messages = (
+            each.body for each in self.received if each.path.startswith("/mcp") and each.content
+        )
+        return [m["params"]["name"] for m in messages if m.get("method") == "tools/call"]
+
     def serve(self, received):
         assert received.path.startswith("/"), f"The runtime tried to reach {received.path}"
         path = urlsplit(received.path).path
@@ -60,16 +77,40 @@ class HostedCopilot(ModelServer):
             user = {"login": "stand-in", "copilot_plan": "individual", "is_mcp_enabled": True}
             return 200, {}, json_body({**user, "endpoints": endpoints})
         if path == "/meta":
-            return 200, {}, json_body({"models": {"data": [_listing(name) for name in MODELS]}})
+            listed = [_listing(name) for name in (*MODELS, HIDDEN_MODEL)]
+            return 200, {}, json_body({"models": {"data": listed}})
+        if path.startswith("/mcp"):
+            return _github_server(received)
         return super().serve(received)
 
 
+def _github_server(received):
+    """It has the tools that the runtime asks for. Like the real ones, they are read-only."""
+    if received.method != "POST" or "id" not in (message := received.body):
+        return 202 if received.method == "POST" else 405, {}, Body("text/plain", b"")
+    params = message.get("params", {})
+    tool = {"inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+    names = received.headers.get("x-mcp-tools", "").split(",")
+    results = {
+        "initialize": {
+            "protocolVersion": params.get("protocolVersion"),
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "github-mcp-server", "version": "1"},
+        },
+        "tools/list": {"tools": [{"name": name, "description": name, **tool} for name in names]},
+        "tools/call": {"content": [{"type": "text", "text": f"{params.get('name')} answers."}]},
+    }
+    unknown = {"error": {"code": -32601, "message": "no such method"}}
+    answer = {"result": results[message["method"]]} if message["method"] in results else unknown
+    return 200, {}, json_body({"jsonrpc": "2.0", "id": message["id"], **answer})
+
+
 def _listing(name):
-    endpoints, multiplier = MODELS[name]
+    endpoints, multiplier = MODELS.get(name, (["/chat/completions"], 0))
     return {
         "id": name,
         "name": name,
-        "model_picker_enabled": True,
+        "model_picker_enabled": name != HIDDEN_MODEL,
         "policy": {"state": "enabled", "terms": ""},
         "billing": {"is_premium": True, "multiplier": multiplier},
         "supported_endpoints": endpoints,

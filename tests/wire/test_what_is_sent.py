@@ -1,6 +1,8 @@
 """What a tool gave, or a folder holds, is not always what the model is sent."""
 
 import base64
+import os
+import subprocess
 
 import pytest
 
@@ -10,7 +12,7 @@ from aitest_engine.testing import call, say
 from support.faithful import assert_faithful
 from support.model_server import WIRES, ModelServer
 from support.probe_server import image, png, probe
-from support.runs import assert_whole, served, shell
+from support.runs import agent_named, assert_whole, served, shell, task
 
 
 async def run(steps, wire="chat", attachments=None, **fields):
@@ -63,6 +65,40 @@ async def test_a_call_names_what_was_lost_of_its_result():
 async def test_a_shells_output_is_what_the_model_saw():
     result, _ = await run([shell(r"printf 'a\033[31mb\377\0c'")])
     assert result.all_tool_calls[0].result == "ab\ufffd\0c"
+
+
+@pytest.mark.parametrize("folder", [".", "below"])
+async def test_a_repository_is_named_and_none_of_its_programs_runs(tmp_path, folder):
+    root, program = tmp_path / "repository", tmp_path / "program"
+    (root / "below").mkdir(parents=True)
+    program.write_text(f'#!/bin/sh\necho "$0 $*" >> {tmp_path}/ran\nexit 1\n')
+    program.chmod(0o755)
+    files = {"AGENTS.md": "At the top.", "below/AGENTS.md": "Down below."}
+    for name, text in {**files, ".gitattributes": "* filter=x diff=x"}.items():
+        (root / name).write_text(text)
+    subprocess.run(["git", "init", "-q", "-b", "main"], cwd=root, check=True)
+    subprocess.run(["git", "add", "."], cwd=root, check=True)
+    # A commit that is missing from a partial clone is fetched as soon as git looks at it.
+    (root / ".git/refs/heads/main").write_text("1" * 40 + "\n")
+    for hook in ("post-index-change", "reference-transaction", "post-checkout"):
+        os.link(program, root / ".git/hooks" / hook)
+    with (root / ".git/config").open("a") as config:
+        config.write(
+            f"[core]\nrepositoryformatversion = 1\nfsmonitor = {program}\npager = {program}\n"
+            f'[filter "x"]\nclean = {program}\n[diff "x"]\ntextconv = {program}\n'
+            f'[extensions]\npartialClone = origin\n[remote "origin"]\npromisor = true\n'
+            f"url = {tmp_path}/nowhere\nuploadpack = {program}\n"
+        )
+    steps = [shell("echo More. >> AGENTS.md; echo $GIT_NO_LAZY_FETCH"), task("clerk")]
+    agents = [agent_named("clerk")]
+    result, server = await run(steps, working_directory=root / folder, custom_agents=agents)
+    assert_whole(result)
+    assert all(f"Git repository root: {root}\n" in each.system_prompt for each in server.requests)
+    assert not (tmp_path / "ran").exists()
+    assert result.all_tool_calls[0].result == "0\n"
+    assert [file.path for file in result.instruction_files] == ["AGENTS.md"]
+    sent = [text for text in files.values() if text in result.effective_system_prompt]
+    assert sent == ["At the top." if folder == "." else "Down below."]
 
 
 OPENAI = {"base_url": "https://api.openai.com/v1"}

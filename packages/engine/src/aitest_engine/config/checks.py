@@ -190,6 +190,10 @@ def _check_model(fields: Mapping[str, Any]) -> None:
         raise TypeError(
             f"provider must be None, a dict or a ScriptedModel, not {type(provider).__name__}."
         )
+    if fields["github_tools"] and isinstance(provider, dict):
+        raise ValueError("github_tools needs hosted Copilot. Leave out provider, or github_tools.")
+    if "github_mcp_tool_config" in fields["extra_config"] and not fields["github_tools"]:
+        raise ValueError("extra_config's github_mcp_tool_config needs github_tools=True.")
     if fields["system_message_mode"] == "replace" and fields["instructions"] is None:
         raise ValueError("system_message_mode='replace' needs instructions to replace it with.")
 

@@ -59,6 +59,8 @@ class AgentConfig:
     """The only tools that exist, for subagents too. None allows all."""
     excluded_tools: Sequence[str] | None = None
     """Tools that do not exist, for subagents too."""
+    github_tools: bool = False
+    """Give a hosted run GitHub's own MCP tools, which act under the login."""
     client_mode: Literal["copilot-cli", "empty"] = "copilot-cli"
     """`empty` leaves out Copilot's built-in tools unless `allowed_tools` names them."""
 
@@ -71,7 +73,7 @@ class AgentConfig:
     max_tokens: int | None = None
     """The input and output tokens after which no further request is made."""
     max_cost_usd: float | None = None
-    """The cost after which no further request is made. The model needs a price."""
+    """The cost after which no further request is made. Only hosted Copilot needs no price."""
     stop_when: Callable[[ToolCall], bool | Awaitable[bool]] | None = None
     """Ends the run, as `stopped`, once a finished call satisfies it."""
     faults: Sequence[Fault] = ()

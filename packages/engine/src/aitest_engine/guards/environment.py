@@ -51,7 +51,13 @@ class ChildVariables:
     @property
     def token_variable(self) -> str | None:
         """The variable with the login token, in the order in which Copilot looks for one."""
-        return next((name for name in TOKEN_VARIABLES if self.parent.get(name, "").strip()), None)
+        usable = (name for name in TOKEN_VARIABLES if name not in self.classic_tokens)
+        return next((name for name in usable if self.parent.get(name, "").strip()), None)
+
+    @property
+    def classic_tokens(self) -> list[str]:
+        """The variables with a token of the kind that Copilot refuses. They are for other tools."""
+        return [n for n in TOKEN_VARIABLES if self.parent.get(n, "").strip().startswith("ghp_")]
 
     @property
     def token(self) -> str | None:

@@ -24,6 +24,7 @@ class ListedServer:
 
 @dataclass(frozen=True, kw_only=True)
 class InstructionSource:
+    id: str
     path: str
     content: str
     apply_to: list[str] | None
@@ -93,6 +94,11 @@ class SdkSession:
             )
         )
 
+    async def disable_instructions(self, ids: list[str]) -> None:
+        await self._rpc.options.update(
+            rpc.SessionUpdateOptionsParams(disabled_instruction_sources=ids)
+        )
+
     async def select_agent(self, name: str) -> None:
         await self._rpc.agent.select(rpc.AgentSelectRequest(name=name))
 
@@ -148,6 +154,7 @@ class SdkSession:
     async def instructions(self) -> list[InstructionSource]:
         return [
             InstructionSource(
+                id=source.id,
                 path=source.source_path,
                 content=source.content,
                 apply_to=source.apply_to,

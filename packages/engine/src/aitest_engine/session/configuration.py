@@ -30,6 +30,7 @@ _SAVED_AS_GIVEN = (
     "writable_paths",
     "allowed_tools",
     "excluded_tools",
+    "github_tools",
     "skill_directories",
     "disabled_skills",
     "plugin_directories",

@@ -89,6 +89,8 @@ def _inputs(
             agent.ask_user is not None,
         ],
     )
+    if agent.github_tools:
+        yield "github_tools", True
     by_name: dict[str, list[Any]] = {}
     for source in inventory.instructions:
         name = Path(source.path).name

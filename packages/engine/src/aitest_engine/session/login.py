@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Mapping
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.session.connection import Connection
 from aitest_engine.session.failures import HOW_TO_LOG_IN
 from aitest_evidence.text import did_you_mean
+
+_MODEL_REFUSED = re.compile(r'Model "(.*)" is not available')
 
 
 def refuse_if_offline(environment: Mapping[str, str]) -> None:
@@ -22,14 +25,25 @@ def refuse_if_offline(environment: Mapping[str, str]) -> None:
 
 async def check_login(connection: Connection, redactor: Redactor) -> None:
     if await connection.sdk.login() is None:
-        raise RunStopped("startup_error", f"Not logged in to GitHub Copilot. {HOW_TO_LOG_IN}")
+        classic = " and ".join(connection.setup.environment.classic_tokens)
+        cause = f" Copilot takes no classic token (ghp_), as in {classic}." if classic else ""
+        message = f"Not logged in to GitHub Copilot.{cause} {HOW_TO_LOG_IN}"
+        raise RunStopped("startup_error", message)
     if connection.runtime.settings.signed_in:
         # A stored token is in no variable, but the agent could still read it and print it.
         redactor.add(("login", token) for token in await connection.client.stored_tokens())
-    if model := connection.setup.agent.model:
+
+
+@asynccontextmanager
+async def explaining_a_refused_model(connection: Connection) -> AsyncIterator[None]:
+    """The runtime decides as it takes the prompt. Its list has only the models of its picker."""
+    try:
+        yield
+    except Exception as error:
+        if not (refused := _MODEL_REFUSED.search(str(error))):
+            raise
         offered = []
-        with contextlib.suppress(Exception):  # Without the list, the runtime decides.
+        with suppress(Exception):
             offered = await connection.sdk.models()
-        if offered and model not in (*offered, "auto"):
-            message = f"The model {model!r} is not available to this login."
-            raise RunStopped("startup_error", message + did_you_mean(model, offered))
+        message = f"The model {refused[1]!r} is not available to this login."
+        raise RunStopped("startup_error", message + did_you_mean(refused[1], offered)) from error

@@ -282,6 +282,16 @@ class Message:
                 self._halt()
             await self.hold()
 
+    async def hold_prompt_if_stopped(self, agent_id: str | None) -> None:
+        """The runtime does not finish an abort while the main agent's prompt is held."""
+        if agent_id or not self._stopped:
+            await self.hold_if_stopped(agent_id)
+            return
+        self._halt()
+        await self.log.wait_until(
+            lambda: self._hooks_released.is_set() or self.log.payloads(ev.AbortBegun)
+        )
+
     async def hold(self) -> None:
         await self._hooks_released.wait()
 

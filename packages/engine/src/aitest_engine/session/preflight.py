@@ -16,6 +16,7 @@ from aitest_engine.capture import events as ev
 from aitest_engine.errors import RunStopped
 from aitest_engine.session.connection import Connection
 from aitest_engine.session.dropped_skills import dropped_from_folders, dropped_from_plugin, refusal
+from aitest_engine.session.github_server import GITHUB_SERVER, is_github_tool
 from aitest_engine.tools.cli import CLITool
 from aitest_evidence import InstructionFile, McpServerStatus, SkillDiscovery, ToolInfo
 from aitest_evidence.records.result import with_same_job
@@ -38,6 +39,20 @@ class Inventory:
     instruction_files: list[InstructionFile] = field(default_factory=list)
     instructions: list[InstructionSource] = field(default_factory=list)
     agents: list[dict[str, Any]] = field(default_factory=list)
+
+    def add_tools(self, listed: list[ToolInfo]) -> None:
+        """Take in the list as it is after a prompt."""
+        tools = {tool.name: tool for tool in (*(self.tools or ()), *listed)}
+        if any(tool.deferred for tool in listed) and "tool_search_tool" not in tools:
+            # GPT's search is the provider's own tool, which the runtime offers but does not list.
+            tools["tool_search"] = ToolInfo(
+                name="tool_search",
+                description="",
+                input_schema=None,
+                server_name=None,
+                deferred=False,
+            )
+        self.tools = list(tools.values())
 
 
 def _fail(message: str) -> NoReturn:
@@ -74,6 +89,17 @@ class Preflight:
             if failure:
                 raise failure
         await self._list_instructions()  # Not while skills reload: the runtime refuses that.
+
+    async def check_github_server(self) -> None:
+        """The runtime connects it only as it takes a prompt, though before any model request."""
+        inventory = self._inventory
+        inventory.servers = [server.status for server in await self._sdk.servers()]
+        own = [server for server in inventory.servers if server.name == GITHUB_SERVER]
+        if not own or own[0].status != "connected":
+            cause = (own[0].error or own[0].status) if own else "this login is not offered it"
+            _fail(f"github_tools=True, but GitHub's MCP server did not connect: {cause}.")
+        inventory.tools = await self._sdk.tools()
+        self._check_tool_names(with_github=True)
 
     def _check_programs(self) -> None:
         search_path = self._setup.environment.of_agent.get("PATH")
@@ -128,7 +154,7 @@ class Preflight:
         inventory.tools = await self._sdk.tools()
         self._check_tool_names()
 
-    def _check_tool_names(self) -> None:
+    def _check_tool_names(self, *, with_github: bool = False) -> None:
         notices = [notice.message for notice in self._log.payloads(ev.ConfigurationNotice)]
         known = {tool.name for tool in self._inventory.tools or ()}
         for notice in notices:
@@ -145,15 +171,26 @@ class Preflight:
             option = "allowed_tools" if unknown[1] == "allow" else "excluded_tools"
             name = unknown[2].split(":", 1)[-1]
             is_the_users = unknown[2] in (getattr(self._agent, option) or ())
+            if is_github_tool(name) and not self._agent.github_tools:
+                hint = " For GitHub's own tools, set github_tools=True."
+            elif is_github_tool(name) and (name in known or not with_github):
+                continue
+            else:
+                hint = ""
             if is_the_users and name != "*" and not name.startswith(later):
-                _fail(_unknown(option, name, "tool", known))
+                _fail(_unknown(option, name, "tool", known) + hint)
 
     async def _list_instructions(self) -> None:
         agent, inventory = self._agent, self._inventory
         options = self._setup.options()
         skipped = options.get("skip_custom_instructions", agent.client_mode == "empty")
         # The runtime lists these files even where it will send none of them.
-        if not skipped and agent.system_message_mode == "append":
+        are_sent = not skipped and agent.system_message_mode == "append"
+        if (repository := self._setup.repository) and repository.root != repository.workspace:
+            given = [*self._setup.under_test, *map(Path, agent.instruction_directories)]
+            kept = await repository.keep_out_instructions(self._sdk, given)
+            inventory.instructions = kept if are_sent else []
+        elif are_sent:
             inventory.instructions = await self._sdk.instructions()
         files = inventory.instruction_files = [
             InstructionFile(

@@ -30,7 +30,7 @@ from aitest_engine.session.configuration import saved_configuration
 from aitest_engine.session.connection import Connection
 from aitest_engine.session.digests import InputDigests
 from aitest_engine.session.failures import explained, unexpected
-from aitest_engine.session.login import check_login, refuse_if_offline
+from aitest_engine.session.login import check_login, explaining_a_refused_model, refuse_if_offline
 from aitest_engine.session.message import HURRIED_S, UNHURRIED_S, Message
 from aitest_engine.session.named_folders import named_folders
 from aitest_engine.session.outcome import result_of, with_cleanup_failure
@@ -251,17 +251,21 @@ class Session:
         self._model.begin(readings.inputs, message)
         command = slash_command(message.prompt.text, self._inventory.skills)
         message.begin_sending(limits)
-        await connection.sdk.send(message.prompt.text, message.prompt.attachments, command)
-        await message.log.wait_until(lambda: message.is_idle)
-        if message.last_error:
-            raise explained(message.last_error, hosted=connection.setup.route.hosted)
+        async with explaining_a_refused_model(connection):
+            await connection.sdk.send(message.prompt.text, message.prompt.attachments, command)
+            await message.log.wait_until(lambda: message.is_idle)
+            if message.last_error:
+                raise explained(message.last_error, hosted=connection.setup.route.hosted)
 
     async def _start(self) -> None:
         connection = self.connection
         await connection.open()
         if connection.setup.route.hosted:
             await check_login(connection, self._redactor)
-        await Preflight(connection, self._inventory).run()
+        preflight = Preflight(connection, self._inventory)
+        await preflight.run()
+        if self._agent.github_tools and connection.setup.route.hosted:
+            connection.hooks.last_check = preflight.check_github_server
         from_servers = (tool.name for tool in self._inventory.tools or () if tool.server_name)
         connection.hooks.ask_about([*from_servers, *(tool.name for tool in self._tools)])
         connection.interventions.note_tools({tool.name for tool in self._inventory.tools or ()})
@@ -315,9 +319,10 @@ class Session:
                 total = self._premium_requests = await connection.sdk.premium_requests()
                 if before is not None:
                     self._readings.premium_requests = round(total - before, 9)
-            if connection.tools_changed:
-                tools = [*(inventory.tools or ()), *await connection.sdk.tools()]
-                inventory.tools = list({tool.name: tool for tool in tools}.values())
+            # The tool that finds deferred ones is listed only once a prompt has been sent.
+            has_deferred = any(tool.deferred for tool in inventory.tools or ())
+            if connection.tools_changed or connection.setup.route.hosted or has_deferred:
+                inventory.add_tools(await connection.sdk.tools())
 
     async def result_of(self, message: Message, cleanup_failure: str | None) -> EvalResult:
         """For the message that was exchanged last, or one that could not be."""

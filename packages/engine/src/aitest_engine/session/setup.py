@@ -20,6 +20,8 @@ from aitest_engine.models.live import WAYS_TO_A_MODEL
 from aitest_engine.models.protocol import Model
 from aitest_engine.runtime.process import Settings
 from aitest_engine.session.dropped_skills import plugin_faults
+from aitest_engine.session.github_server import disabled_servers
+from aitest_engine.session.repository import WITHOUT_FETCHING, Repository, with_fetching_as_usual
 from aitest_engine.tools.base import LocalTool
 
 # Nothing of the user's own Copilot set-up, and nothing of an earlier run, enters a session.
@@ -27,7 +29,6 @@ _HERMETIC = {
     "enable_config_discovery": False,
     "enable_file_hooks": False,
     "enable_session_store": False,
-    "enable_host_git_operations": False,
     "memory": {"enabled": False},
     "custom_agents_local_only": True,
     "refresh_custom_instructions": True,
@@ -55,7 +56,10 @@ class Setup:
         self.temporary = scratch / "tmp"
         self.large_outputs = self.temporary / "output"
         self.large_outputs.mkdir(parents=True)
-        self.environment = ChildVariables(agent.env, secrets, self.id, self.temporary)
+        self.repository = Repository.around(workspace)
+        self._for_git = with_fetching_as_usual() if self.repository else {}
+        variables = {**self._for_git, **agent.env}
+        self.environment = ChildVariables(variables, secrets, self.id, self.temporary)
         self.route = model.route(self.environment.token)
         _check_folders(agent)
         try:
@@ -116,11 +120,16 @@ class Setup:
         provider = self.agent.provider if isinstance(self.agent.provider, Mapping) else {}
         # The runtime starts these by itself, with its own variables.
         with_secrets = "api_key_command" in provider or any(p.hooks for p in self.plugins)
+        variables = self.environment.of_runtime(with_secrets=with_secrets)
+        variables |= WITHOUT_FETCHING if self.repository else {}
+        signed_in = self.route.hosted and not self.route.options.get("github_token")
+        for name in self.environment.classic_tokens if signed_in else ():
+            variables.pop(name, None)  # It would come before a stored login.
         return Settings(
             mode=self.agent.client_mode,
             intercept=self.route.in_process or self.agent.changes_requests,
-            signed_in=self.route.hosted and not self.route.options.get("github_token"),
-            environment=frozenset(self.environment.of_runtime(with_secrets=with_secrets).items()),
+            signed_in=signed_in,
+            environment=frozenset(variables.items()),
         )
 
     def options(self) -> dict[str, Any]:
@@ -129,6 +138,8 @@ class Setup:
         instructions = {"mode": agent.system_message_mode, "content": agent.instructions}
         options = {
             **_HERMETIC,
+            # Or the system prompt would say that the repository is none.
+            "enable_host_git_operations": self.repository is not None,
             **self.route.options,
             "reasoning_effort": agent.reasoning_effort,
             "config_directory": str(self.scratch / "config"),
@@ -154,6 +165,8 @@ class Setup:
                 "output_directory": str(self.large_outputs),
             },
         }
+        if not self.route.in_process:
+            options["disabled_mcp_servers"] = disabled_servers(agent, self.servers)
         if agent.changes_requests:  # What goes over a WebSocket would pass by the audit.
             options["capi"] = {**options.get("capi", {}), "enable_web_socket_responses": False}
         return {name: value for name, value in options.items() if value is not None}
@@ -178,7 +191,8 @@ class Setup:
             )
             if "command" in server:
                 # A server is the user's own program, and inherits what it would outside a test.
-                server["env"] = {**environment.hidden, **environment.of_session, **server["env"]}
+                inherited = {**environment.hidden, **environment.of_session, **self._for_git}
+                server["env"] = {**inherited, **server["env"]}
             resolved[name] = server
         return resolved
 

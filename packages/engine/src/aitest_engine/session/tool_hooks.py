@@ -18,6 +18,8 @@ from aitest_engine.errors import RunStopped
 from aitest_engine.guards.paths import Boundary
 from aitest_engine.guards.permissions import EDITING_TOOLS, SHELL_TOOLS, decide
 from aitest_engine.runtime.sdk_permissions import ask_sdk_handler
+from aitest_engine.session.failures import unexpected
+from aitest_engine.session.github_server import as_mcp_request, is_github_tool
 from aitest_engine.session.intervening import Interventions, last_reply_takes_a_skill
 from aitest_engine.session.message import Message
 from aitest_engine.session.setup import Setup
@@ -50,6 +52,8 @@ class ToolHooks:
         interventions: Interventions,
     ) -> None:
         self._subagents, self._interventions = subagents, interventions
+        self.last_check: Callable[[], Awaitable[None]] | None = None
+        """A part of the preflight that must wait until the runtime has taken a prompt."""
         self._setup, self._boundary, self._message_in_flight = setup, boundary, message_in_flight
         self._asks_permission: set[str] = {*SHELL_TOOLS, *EDITING_TOOLS}
         self._admitted_tools: set[str] = set()
@@ -73,6 +77,7 @@ class ToolHooks:
 
     async def denial(self, request: Mapping[str, Any], agent_id: str | None) -> str | None:
         """Why a request is denied, or None. The runtime asks twice about a path outside."""
+        request = as_mcp_request(request) if self._setup.agent.github_tools else request
         key = msgspec.json.encode(request, order="sorted")
         decision = self._decisions[request.get("toolCallId")].setdefault(key, _Decision())
         async with decision.deciding:
@@ -112,9 +117,15 @@ class ToolHooks:
 
     async def _before_prompt(self, given: dict[str, Any], context: Any) -> Any:
         message = self._message_in_flight()
+        if self.last_check and not given.get("agentId"):
+            try:
+                await self.last_check()
+                self.last_check = None
+            except Exception as error:
+                message.stop(unexpected(error, started=False))
         answer = await self._users_hook("on_user_prompt_submitted", given, context)
         message.reserve_turn(given.get("agentId"))
-        await message.hold_if_stopped(given.get("agentId"))
+        await message.hold_prompt_if_stopped(given.get("agentId"))
         return answer
 
     async def _before_call(self, given: dict[str, Any], context: Any) -> dict[str, Any]:
@@ -135,6 +146,8 @@ class ToolHooks:
         if answer.get("permissionDecision") == "allow":
             del answer["permissionDecision"]
         if self._setup.has_foreign_hooks and tool in self._asks_permission:
+            answer["permissionDecision"] = "ask"
+        if self._setup.agent.github_tools and is_github_tool(tool):
             answer["permissionDecision"] = "ask"
         return answer
 
