@@ -82,6 +82,7 @@ def test_every_route(result, tmp_path):
         ev.encode_entries([entry]),
         report.run_rows(),
         report.tool_call_rows(),
+        report.tool_rows(),
         report.usage_rows(),
         entry.brief(),
         ev.export_grading(result, ["No leak"], [False], [result.final_response]),

@@ -9,7 +9,7 @@ from aitest_evidence.records.entry import TestReport
 from aitest_evidence.redaction.routes import Record, redacted
 from aitest_evidence.text import excerpt
 from aitest_evidence.totals import known_total
-from aitest_evidence.views import rows
+from aitest_evidence.views import rows, tool_use
 from aitest_evidence.views.executions import executions_of
 from aitest_evidence.views.rates import PassRate, pass_rates
 
@@ -115,6 +115,10 @@ class SuiteReport(Record, kw_only=True, dict=True):
     def tool_call_rows(self) -> list[dict[str, Any]]:
         """One flat row for each tool call. `subagent` is None for the agent's own."""
         return rows.tool_call_rows(redacted(self.tests))
+
+    def tool_rows(self) -> list[dict[str, Any]]:
+        """One row for each tool offered: its calls, its unused parameters and its size."""
+        return tool_use.tool_rows(redacted(self.tests))
 
     def usage_rows(self) -> list[dict[str, Any]]:
         """One flat row for each model request. `subagent` is None for the agent's own."""

@@ -20,6 +20,7 @@ from aitest_evidence.totals import known_part
 from aitest_evidence.views.executions import SavedExecution, by_case, executions_of
 from aitest_evidence.views.gates import Gates
 from aitest_evidence.views.rates import interval, side_rates
+from aitest_evidence.views.tool_use import never_called
 
 Line = tuple[str, bool]
 """Some text, and whether it is bad news."""
@@ -59,6 +60,8 @@ def describe_evidence(
     yield from map(_plain, _totals(report))
     yield from _unfinished_runs(report)
     yield from _unchecked(report)
+    if uncalled := never_called(report.tests):
+        yield _plain(f"tools under test that no run called: {_first_of(uncalled)}")
     yield from map(
         _plain,
         [*_pass_rates(report), *_sides(report), *_triggers(report), *_models(report, models)],
@@ -138,8 +141,7 @@ def describe_changes(changes: ReportChanges | None) -> Iterator[Line]:
     }
     for label, names in lists.items():
         if names:
-            more = f", and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-            yield _plain(f"baseline, {label}: {', '.join(names[:_MOST_NAMED])}{more}")
+            yield _plain(f"baseline, {label}: {_first_of(names)}")
     if changes.replays_left_out or changes.outages_left_out:
         replays, outages = changes.replays_left_out, changes.outages_left_out
         yield _plain(
@@ -328,6 +330,11 @@ def _never_passed(report: SuiteReport) -> Iterator[Line]:
         if all(execution.failed for execution in executions):
             where = f" on {model}" * (names[name] > 1)
             yield _bad(f"never passed: {name}{where} (0/{len(executions)})")
+
+
+def _first_of(names: Sequence[str]) -> str:
+    more = f", and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _count(number: int, noun: str) -> str:

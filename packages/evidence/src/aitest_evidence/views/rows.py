@@ -155,14 +155,21 @@ def _property_rows(entries: list[TestReport]) -> list[Row]:
 
 
 def _typed(rows: list[Row]) -> list[Row]:
-    """Give each column one type, and bring a row that shows it within polars' sight."""
-    firsts = set()
+    """Give each column one type."""
     for column in rows[0] if rows else ():
         values = [row[column] for row in rows]
         if convert := _conversion(values):
             for row, value in zip(rows, values, strict=True):
                 row[column] = None if value is None else convert(value)
-        firsts.add(next((index for index, value in enumerate(values) if value is not None), 0))
+    return with_types_in_sight(rows)
+
+
+def with_types_in_sight(rows: list[Row]) -> list[Row]:
+    """For each column, bring a row that shows its type within polars' sight."""
+    firsts = {
+        next((index for index, row in enumerate(rows) if row[column] not in (None, [])), 0)
+        for column in (rows[0] if rows else ())
+    }
     if max(firsts, default=0) < _INFERENCE_ROWS:
         return rows
     others = (index for index in range(len(rows)) if index not in firsts)
