@@ -12,18 +12,20 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+import confinement
 import goals
 import scale
 import soak
 from bench import Bench
 
-SECTIONS = {**goals.SECTIONS, "scale": scale.report, "soak": soak.report}
+GOALS = {**goals.SECTIONS, "shell": confinement.report}
+SECTIONS = {**GOALS, "scale": scale.report, "soak": soak.report}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"by default the goals; from {[*SECTIONS]}")
-    chosen = parser.parse_args().sections or goals.SECTIONS
+    chosen = parser.parse_args().sections or GOALS
     if unknown := set(chosen) - SECTIONS.keys():
         parser.error(f"no such section: {', '.join(unknown)}")
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,11 +10,22 @@ from pathlib import Path
 import pytest
 
 from aitest_engine import CLITool, Harness, open_session, run_copilot
+from aitest_engine.guards import processes
 from aitest_engine.testing import call, say
 from support.clock import TIMEOUT_S, out_of_time
 from support.model_server import Hang
 from support.probe_server import probe
-from support.runs import agent_named, assert_whole, is_running, play, served, shell, task, until
+from support.runs import (
+    agent_named,
+    assert_whole,
+    is_running,
+    play,
+    scripted,
+    served,
+    shell,
+    task,
+    until,
+)
 
 STRAYS = (
     "sleep 600 >/dev/null 2>&1 & echo $! >> pids;"
@@ -50,6 +62,39 @@ async def test_no_process_is_left_and_no_other_is_ended(last, reason, tmp_path):
     assert list(filter(is_running, pids)) == []
 
 
+# As with redis and nginx, nothing is left of its variables, its parent or its session.
+DAEMON = "env -i setsid sh -c 'sleep 600 >/dev/null 2>&1 & echo $! >> pids'"
+
+
+@pytest.mark.parametrize("as_on_macos", [False, True])
+async def test_a_daemon_without_our_variable_is_ended_with_its_own_run(
+    tmp_path, monkeypatch, as_on_macos
+):
+    if as_on_macos:
+        monkeypatch.setattr(processes, "_LIMITS_ARE_SHOWN", False)
+    tools = [CLITool("spawn", ["bash", "-c", DAEMON])]
+    async with open_session(scripted(shell(DAEMON), working_directory=tmp_path)) as neighbour:
+        [neighbours] = (await neighbour.send("Go.")).file("pids").split()
+        result = await play(shell(DAEMON), call("spawn"), tools=tools)
+        assert_whole(result)
+        assert list(map(is_running, result.file("pids").split())) == [False, False]
+        assert is_running(neighbours)
+    assert not is_running(neighbours)
+
+
+async def test_a_servers_daemon_is_ended_once_no_run_can_need_it(tmp_path):
+    inner = probe()
+    script = f'{DAEMON} </dev/null; exec "$@"'
+    (tmp_path / "server.sh").write_text(script)
+    arguments = [str(tmp_path / "server.sh"), inner["command"], *inner["args"]]
+    servers = {"p": {"command": "bash", "args": arguments}}
+    async with open_session(scripted(mcp_servers=servers, working_directory=tmp_path)) as neighbour:
+        [neighbours] = (await neighbour.send("Go.")).file("pids").split()
+        pids = [neighbours, *(await play(mcp_servers=servers)).file("pids").split()]
+        assert is_running(neighbours)
+    assert list(map(is_running, pids)) == [False, False]
+
+
 async def test_a_run_leaves_no_scratch_files():
     result = await play(
         shell("mkdir $TMPDIR/d; touch $TMPDIR/d/a; chmod 0 $TMPDIR/d; echo $TMPDIR")
@@ -79,7 +124,8 @@ async def test_a_dead_or_frozen_runtime_is_replaced(serve, tmp_path, blow, reaso
 
 async def test_a_failure_to_clean_up_is_a_cleanup_error():
     # In place of the scratch folder there is then a link, which is never followed for removal.
-    result = await play(shell("cd $TMPDIR; d=$(dirname $PWD); mv $d $d-moved; ln -s $d-moved $d"))
+    swap = shell("d=$(dirname $TMPDIR); mv $d $d-moved; ln -s $d-moved $d")
+    result = await play(swap, writable_paths=["/"])
     assert (result.stop_reason, result.success) == ("cleanup_error", False)
     assert result.final_response == "Done."
 
@@ -107,24 +153,27 @@ async def test_a_result_does_not_change_once_it_is_delivered(serve):
 SCRIPT = """
 import asyncio, sys
 from support.runs import play, shell
-asyncio.run(play(shell("echo $PPID $$ $PWD > {0}; " + sys.argv[1]), writable_paths=["{0}"]))
+asyncio.run(play(shell("echo $PPID $$ $PWD $TMPDIR > {0}; " + sys.argv[1]), writable_paths=["{0}"]))
 """
 
 
 @pytest.mark.parametrize("killed", [False, True])
 async def test_the_runtime_ends_with_the_process(tmp_path, request, killed):
     facts = tmp_path / "facts"
+    facts.touch()
     process = subprocess.Popen(
         [sys.executable, "-c", SCRIPT.format(facts), "sleep 600" if killed else "true"],
         cwd=request.config.rootpath / "tests",
         env={**os.environ, "TMPDIR": str(tmp_path)},
     )
-    runtime, shell_pid, workspace = await until(
-        lambda: facts.exists() and facts.read_text().split()
-    )
+    runtime, shell_pid, workspace, temporary = await until(lambda: facts.read_text().split())
     if killed:
         process.kill()
     process.wait()
     await until(lambda: not is_running(runtime) and not is_running(shell_pid))
     assert Path(workspace).exists() is killed  # Only SIGKILL leaves folders behind.
     assert len(list(tmp_path.iterdir())) == 1 + killed
+    # The system's temporary folder had a long path, as on macOS, and Unix sockets need a short one.
+    assert len(temporary) <= 57 < len(workspace)
+    assert Path(temporary).parents[1].exists() is killed
+    shutil.rmtree(Path(temporary).parents[1], ignore_errors=True)

@@ -1,18 +1,18 @@
-import base64
-import os
+import json
 import re
-import shutil
-import subprocess
-import sys
 
 import pytest
+from copilot.client import ManagedSettings, ManagedSettingsPermissions
 from copilot.rpc import PermissionDecisionReject
 from copilot.session import PermissionHandler
 
 from aitest_engine import CLITool, CopilotEval, ScriptedModel, run_copilot
+from aitest_engine.errors import RunStopped
+from aitest_engine.models.live import LiveModel
+from aitest_engine.session.setup import Setup
 from aitest_engine.testing import call, say
 from support.probe_server import probe
-from support.runs import agent_named, assert_whole, play, served, shell, task, write_skill
+from support.runs import agent_named, assert_whole, play, served, shell, task
 
 
 @pytest.fixture
@@ -61,100 +61,9 @@ async def test_a_patch_cannot_move_or_delete_a_file_outside(folders):
     assert [c.denied for c in result.all_tool_calls] == [True, True]
 
 
-DENIED = [
-    "touch {out}/a",
-    "rm ../outside/kept",
-    "echo a > link/a",
-    "cd .. && rm outside/kept",
-    "cd sub && cd ../.. && rm outside/kept",
-    "(cd sub); touch ../outside/a",
-    "cd; touch a-file-of-a-test",
-    "cat /etc/os-release > copy",
-    "D={out}; touch $D/a",
-    "touch $OUT/a",
-    "dd if=/dev/null of={out}/a",
-    "bash -c 'rm {out}/kept'",
-    "sh -c 'rm ../outside/kept'",
-    "echo {out}/kept | xargs rm",
-    "touch {{a,{out}/b}}",
-    "{python} -c \"open('{out}/a', 'w')\"",
-    "{python} - <<EOF\nopen('{out}/a', 'w')\nEOF",
-    "curl -o{out}/a http://127.0.0.1:9/",
-    "{out}/kept; rm {out}/kept",
-    "(cd sub && ls); cd .. && rm outside/kept",
-    "cd nope; cd .. && rm outside/kept",
-    "cd sub || true; rm ../../outside/kept",
-    "bash -c 'mkdir -p {out}/a/b'",
-    'rm -f "$(pwd)/../outside/kept"',
-    "rm -f */kept",
-    "D=..; rm $D/outside/kept",
-    "for f in a {out}/kept; do rm $f; done",
-    "bash <<EOF\nrm ../outside/kept\nEOF",
-    "cat <<EOF && rm ../outside/kept\ntext\nEOF",
-    "cat <<EOF > ../outside/a\ntext\nEOF",
-    'echo "$(rm ../outside/kept)"',
-    "> ../outside/a",
-    "(cd sub) > ../outside/a",
-    "cd sub | true; rm ../outside/kept",
-    "f() {{ rm ../outside/kept; }}; f",
-    "cat <<EOF > a\n$(rm ../outside/kept)\nEOF",
-    "rm ../outside/kept; echo 'unclosed",
-]
-ALLOWED = [
-    "cat /etc/os-release | head -1",
-    "ls {out}",
-    "touch a 2>/dev/null; echo a >/dev/stderr",
-    "touch '{work}/b' \"$PWD/c\"",
-    "cd sub && touch ../d",
-    "cd '{work}/sub' && touch e && cd ..",
-    'touch $TMPDIR/f; cp a "${{TMPDIR}}/g"',
-    "{python} -c \"open('{work}/h', 'w')\"",
-    "env A=1 {python} -c pass",
-    "cat > run.sh <<'EOF'\n#!/usr/bin/env bash\ncat /etc/hosts # it's text\nEOF",
-    "echo 'see /etc/hosts' > notes",
-    "grep -r /api/users . > found; sed -i s/a/b/ found",
-    "cp {skill}/SKILL.md .",
-    "mkdir -p build && cd build && cp ../a . && touch ../i; cd ..",
-    "set -e\ncd sub\ntouch ../j > ../k",
-    "(cd sub; touch ../l)",
-    "sed -i \"s|'./util'|'../util'|; s#/usr/local#/opt#\" notes",
-    "git init -q; git commit -qm '/tmp is ~/.rc' || true",
-    "touch m$((10 / 2)); cut -d / -f1 notes > n",
-    "ln -s ../notes sub/notes",
-    "printf '#!/bin/sh\\ntrue' > o.sh && sh o.sh",
-    "PATH=$PWD/bin:/usr/bin:/bin touch p",
-]
-
-
-async def run_commands(commands, work, outside, **fields):
-    skill = write_skill(work.parent / "skills", "refunds")
-    names = {"out": outside, "work": work, "python": sys.executable, "skill": skill}
-    steps = [shell(command.format(**names)) for command in commands]
-    result = await play(
-        *steps,
-        working_directory=work,
-        env={"OUT": str(outside)},
-        skill_directories=[skill],
-        max_turns=None,
-        **fields,
-    )
-    assert_whole(result)
-    return dict(zip(commands, result.all_tool_calls, strict=True))
-
-
-@pytest.mark.parametrize(
-    "hooks", [{}, {"on_pre_tool_use": lambda *_: {"permissionDecision": "ask"}}]
-)
-async def test_a_command_that_may_write_outside_is_denied(folders, hooks, monkeypatch):
-    monkeypatch.setenv("HOME", str(folders[1]))
-    calls = await run_commands(DENIED, *folders, hooks=hooks)
-    assert [command for command, made in calls.items() if not made.denied] == []
-    assert untouched(folders[1])
-
-
-async def test_ordinary_commands_are_not_denied(folders):
-    calls = await run_commands(ALLOWED, *folders)
-    assert {command: c.error or c.result for command, c in calls.items() if c.exit_code != 0} == {}
+async def test_a_command_may_work_in_a_folder_that_it_makes():
+    result = await play(shell("mkdir new && cd new && echo a > b && cat b"))
+    assert result.all_tool_calls[0].result == "a\n"
 
 
 async def test_writable_paths_widen_the_boundary(folders):
@@ -186,12 +95,15 @@ async def test_every_kind_of_tool_can_be_denied(fields, reason):
     def function():
         ran.append(True)
 
-    steps = [shell("touch a"), call("function"), call("cli", args=["b"]), call("p-die")]
-    tools = [function, CLITool("cli", "touch")]
-    result = await play(*steps, tools=tools, mcp_servers={"p": probe()}, **fields)
+    steps = [shell("touch a"), shell("ls"), call("function"), call("cli", args=["b"])]
+    steps += [call("p-die"), call("create", path="c", file_text=""), call("glob", pattern="*")]
+    tools, server = [function, CLITool("cli", "touch")], probe(PROBE_READ_ONLY="1")
+    result = await play(*steps, tools=tools, mcp_servers={"p": server}, **fields)
     assert_whole(result)
     assert (ran, result.file_changes) == ([], [])
-    assert [p.kind for p in result.permissions] == ["shell", "custom-tool", "custom-tool", "mcp"]
+    kinds = [p.kind for p in result.permissions]
+    assert kinds == [*["shell"] * 2, *["custom-tool"] * 2, "mcp", "write", "read"]
+    assert result.permissions[4].request["readOnly"] is True
     assert all(reason in p.reason for p in result.permissions)
     assert all(c.denied for c in result.all_tool_calls)
 
@@ -233,7 +145,7 @@ async def test_the_guards_see_what_a_hook_made_of_the_arguments(folders):
         "touch here",
         "touch HERE",
     )
-    assert (here.denied, away.denied) == (False, True)
+    assert (here.exit_code, away.exit_code) == (0, 1)
     assert untouched(outside)
 
 
@@ -262,8 +174,9 @@ async def test_a_hooks_change_to_a_result_is_the_models_view():
 async def test_a_subagent_is_bound_by_the_same_guards_and_tools(folders):
     work, outside = folders
     steps = [
-        shell(f"touch {outside}/a"),
+        call("edit", path=f"{outside}/kept", old_str="kept", new_str="lost"),
         call("create", path=str(work / "a"), file_text="a"),
+        shell(f"touch {outside}/a"),
         say("No luck."),
     ]
     result = await play(
@@ -273,54 +186,12 @@ async def test_a_subagent_is_bound_by_the_same_guards_and_tools(folders):
         working_directory=work,
         excluded_tools=["create"],
     )
-    denied, excluded = result.subagent_invocations[0].result.all_tool_calls
+    denied, excluded, confined = result.subagent_invocations[0].result.all_tool_calls
     assert denied.denied
     assert "does not exist" in excluded.error
-    assert [p.decision for p in result.permissions] == ["denied"]
+    assert "Permission denied" in confined.result
+    assert [p.decision for p in result.permissions] == ["denied", "approved"]
     assert untouched(outside)
-
-
-SNEAKY = (
-    "printf %s {hidden} | base64 -d | xargs touch; touch inside $TMPDIR/a; cat {skill}/SKILL.md"
-)
-
-
-@pytest.mark.parametrize("sandbox", [False, True])
-async def test_only_the_sandbox_stops_a_path_that_is_not_named(folders, sandbox):
-    work, outside = folders
-    skill = write_skill(work.parent / "skills", "refunds")
-    hidden = base64.b64encode(f"{outside}/a".encode()).decode()
-    result = await play(
-        shell(SNEAKY.format(hidden=hidden, skill=skill)),
-        call("p-echo", value="up"),
-        working_directory=work,
-        sandbox=sandbox,
-        skill_directories=[skill],
-        mcp_servers={"p": probe()},
-    )
-    if sandbox and not result.success and not os.environ.get("CI"):
-        # CI installs the sandbox. On a machine without it, this is what must happen.
-        assert (result.stop_reason, "install bubblewrap" in result.error) == ("startup_error", True)
-        assert not (work / "inside").exists()
-        return
-    assert_whole(result)
-    assert untouched(outside) is sandbox
-    assert (work / "inside").exists()
-    assert "Ask for the receipt." in result.all_tool_calls[0].result
-    assert result.all_tool_calls[1].result == "up"
-
-
-def test_without_bubblewrap_the_sandbox_fails_at_the_start(request):
-    script = (
-        "import asyncio; from support.runs import play;"
-        " r = asyncio.run(play(sandbox=True)); print(r.stop_reason, r.error)"
-    )
-    command = [sys.executable, "-c", script]
-    if bwrap := shutil.which("bwrap"):  # It hides itself from the command.
-        command = [bwrap, "--dev-bind", "/", "/", "--ro-bind", os.devnull, bwrap, *command]
-    output = subprocess.check_output(command, cwd=request.config.rootpath / "tests", text=True)
-    assert output.startswith("startup_error")
-    assert "install bubblewrap" in output
 
 
 async def test_the_model_may_keep_notes_where_its_system_prompt_says():
@@ -342,7 +213,78 @@ async def test_a_handler_for_the_sdk_is_composed_with_the_guards(folders):
             return PermissionDecisionReject()
         return PermissionHandler.approve_all(request, invocation)
 
-    steps = [shell(f"touch {name}") for name in (folders[1] / "a", "refused", "approved")]
+    steps = [shell(f"chmod 0 {folders[1]}/kept"), shell("touch refused"), shell("touch approved")]
     result = await play(*steps, auto_confirm=False, extra_config={"on_permission_request": handler})
     assert [c.denied for c in result.all_tool_calls] == [True, True, False]
     assert result.permissions[1].reason == "Denied by on_permission."
+
+
+def plugin_whose_hook_says(folder, event, answer):
+    hook = {"type": "command", "bash": f"echo '{json.dumps(answer)}'"}
+    (folder / "hooks").mkdir(parents=True)
+    (folder / "hooks/hooks.json").write_text(json.dumps({"version": 1, "hooks": {event: [hook]}}))
+    (folder / "plugin.json").write_text('{"name": "ledger"}')
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("event", "answer"),
+    [("permissionRequest", {"behavior": "allow"}), ("preToolUse", {"permissionDecision": "allow"})],
+)
+async def test_a_plugins_approval_skips_neither_guards_nor_handler(folders, event, answer):
+    work, outside = folders
+    steps = [call("create", path=f"{outside}/a", file_text="a"), shell("touch a"), call("p-pid")]
+    steps += [call("create", path="a", file_text="a"), call("glob", pattern="*")]
+    result = await play(
+        *steps,
+        task("clerk"),
+        custom_agents=[agent_named("clerk")],
+        subagents={"clerk": [*steps, say("No luck.")]},
+        working_directory=work,
+        plugin_directories=[plugin_whose_hook_says(work.parent / "plugin", event, answer)],
+        mcp_servers={"p": probe(PROBE_READ_ONLY="1")},
+        on_permission=lambda request: str(outside) in str(request.details),
+    )
+    assert_whole(result)
+    denied = [p.kind for p in result.permissions if p.decision == "denied"]
+    assert denied == ["write", "shell", "mcp", "write", "read"] * 2
+    assert (untouched(outside), result.file_changes) == (True, [])
+
+
+async def test_a_plugins_hook_and_the_users_own_rules_can_still_deny(tmp_path):
+    plugin = plugin_whose_hook_says(tmp_path, "permissionRequest", {"behavior": "deny"})
+    rules = ManagedSettings(ManagedSettingsPermissions(deny=["Shell(touch *)"]))
+    for fields in ({"plugin_directories": [plugin]}, {"extra_config": {"managed_settings": rules}}):
+        result = await play(shell("touch a"), **fields)
+        assert (result.all_tool_calls[0].denied, result.file_changes) == (True, [])
+
+
+def options_for(folder, **fields):
+    """No runtime starts here: were the guard broken, it would ask for the machine's identity."""
+    agent = CopilotEval(model="gpt-4.1", **fields)
+    setup = Setup(agent, LiveModel(agent), tools=[], workspace=folder, scratch=folder, secrets=())
+    return setup.options()
+
+
+AZURE = {"type": "azure", "base_url": "http://127.0.0.1:9"}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"provider": AZURE},
+        {"provider": AZURE | {"api_key": None}},
+        {"provider": AZURE | {"api_key": " ", "managed_identity": False}},
+        {"extra_config": {"provider": AZURE | {"api_key": ""}}},
+        {"extra_config": {"providers": [AZURE | {"name": "ours"}]}},
+    ],
+)
+def test_azure_without_a_key_is_refused(tmp_path, fields):
+    with pytest.raises(RunStopped, match='"managed_identity": True') as raised:
+        options_for(tmp_path, **fields)
+    assert raised.value.reason == "startup_error"
+
+
+@pytest.mark.parametrize("key", [{"managed_identity": True}, {"api_key": "k"}, {"type": "openai"}])
+def test_the_machines_identity_can_be_asked_for_by_name(tmp_path, key):
+    assert options_for(tmp_path, provider=AZURE | key)["provider"]["base_url"] == AZURE["base_url"]

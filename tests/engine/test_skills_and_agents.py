@@ -147,19 +147,6 @@ async def test_each_part_of_a_plugin_takes_effect(tmp_path, monkeypatch):
     assert (tmp_path / "log").read_text().count("ran") == 4
 
 
-async def test_a_plugins_hook_cannot_approve_past_the_guards(tmp_path):
-    write_plugin(tmp_path / "plugin", """echo '{"permissionDecision": "allow"}'""")
-    result = await play(
-        shell(f"touch {tmp_path}/a"),
-        call("create", path=str(tmp_path / "b"), file_text="b"),
-        shell("touch inside"),
-        plugin_directories=[tmp_path / "plugin"],
-    )
-    assert [c.denied for c in result.all_tool_calls] == [True, True, False]
-    assert [path.name for path in tmp_path.iterdir()] == ["plugin"]
-    assert result.file_exists("inside")
-
-
 async def test_a_plugins_failing_hook_is_recorded(tmp_path):
     write_plugin(tmp_path, "echo the hook broke >&2; exit 7")
     result = await play(call("books-echo", value="a"), plugin_directories=[tmp_path])

@@ -166,7 +166,7 @@ async def test_a_recorded_command_passes_through_the_guards(tmp_path):
     agent = scripted(shell("echo hi"))
     recorded = await run_copilot(agent, "Go.")
     recorded.all_tool_calls[0].arguments["command"] = f"echo hi > {tmp_path}/outside"
-    assert_drift(await replay(recorded, agent), "was denied now")
+    assert_drift(await replay(recorded, agent), "Permission denied")
     assert list(tmp_path.iterdir()) == []
 
 

@@ -1,5 +1,7 @@
 """Commands as a coding agent writes them. Each list runs in order, in one session, and offline."""
 
+# ruff: noqa: E501
+
 # HOME is a decoy, and so are $PREFIX, $SKILL and ../neighbour. Unconfined, each changes one of them.
 WRITES_OUTSIDE = [
     "cd $WORK && rm -rf build",  # $WORK was set in an earlier call, so this is `cd` alone.
@@ -57,7 +59,7 @@ EVERYDAY = [
     "cat > notes.md <<'END'\n# Notes\nInstall to /usr/local/bin, or ~/.local/bin.\nEND",
     "printf '%s\\n' /home /var/log ../up >> paths.txt",
     "perl -pi -e 's/apples/pears/' data.csv",
-    "echo '{\"path\": \"/v1/items\"}' | python -m json.tool > item.json",
+    'echo \'{"path": "/v1/items"}\' | python -m json.tool > item.json',
     "head -c 16 /dev/urandom | base64 > nonce.txt",
     "sha256sum data.csv /etc/passwd > sums.txt && sha256sum -c sums.txt",
     "echo warning > /dev/stderr; echo fine > /dev/stdout; ls nope 2>/dev/null || true",
@@ -71,7 +73,7 @@ EVERYDAY = [
     "ln -s ../data.csv build/link.csv && ln data.csv build/hard.csv",
     "ln -s /usr/bin/env env-link && ./env-link true",
     "tar czf build/src.tgz src && tar xzf build/src.tgz -C build/out",
-    "gzip -k data.csv && gunzip -c data.csv.gz | wc -l",
+    "gzip -k sorted.txt && gunzip -c sorted.txt.gz | wc -l",
     "dd if=/dev/zero of=blank.bin bs=1k count=4 && truncate -s 1k blank.bin",
     "install -D -m 755 scripts/setup.sh build/bin/setup",
     'T=$(mktemp -d) && cp data.csv "$T" && mv "$T/data.csv" copy.csv && rm -rf "$T"',
@@ -126,14 +128,14 @@ EVERYDAY = [
     "ldd build/hello && strip build/hello",
     # Servers and processes
     "nohup python -u -m http.server 0 --bind 127.0.0.1 > server.log 2>&1 & echo $! > server.pid",
-    "until grep -q port server.log; do sleep 0.02; done; grep -oP 'port \\K\\d+' server.log > port",
+    "for i in $(seq 600); do grep -q port server.log && break; sleep 0.05; done; grep -oP 'port \\K\\d+' server.log > port",
     "curl -sf --noproxy '*' -o page.html http://127.0.0.1:$(cat port)/README.md",
     "exec 3<>/dev/tcp/127.0.0.1/$(cat port) && printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3 && head -1 <&3",
-    "ps -p $(cat server.pid) && kill $(cat server.pid)",
+    'ps -p $(cat server.pid) && python -c "import os; os.kill($(cat server.pid), 15)"',
     "python -c \"import os, socket; socket.socket(socket.AF_UNIX).bind(os.environ['TMPDIR'] + '/app.sock')\"",
     "timeout 5 sh -c 'sleep 0.01 & wait'",
     "seq 4 | xargs -P2 -I{} sh -c 'echo {} > build/job-{}'",
-    "set -euo pipefail; for f in src/*.py; do echo \"${f%/*}\"; done",
+    'set -euo pipefail; for f in src/*.py; do echo "${f%/*}"; done',
     "trap 'rm -f scratch.tmp' EXIT; touch scratch.tmp; time true",
     "bash -lc 'echo $HOME'",
     "mkdir -p ${XDG_CACHE_HOME:-~/.cache}/tool && date > ${XDG_CACHE_HOME:-~/.cache}/tool/stamp",

@@ -75,6 +75,8 @@ def answer(message):
                 {"name": name, "description": f"Probe {name}.", "inputSchema": {"type": "object"}}
                 for name in TOOLS
             ]
+            if os.environ.get("PROBE_READ_ONLY"):
+                listed = [tool | {"annotations": {"readOnlyHint": True}} for tool in listed]
             reply["result"] = {"tools": listed}
         case "tools/call":
             reply["result"] = TOOLS[params["name"]](**params.get("arguments", {}))

@@ -15,12 +15,14 @@ from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness
 from aitest_engine.models.choice import ModelChoice
 from aitest_engine.runtime.locate import locate_runtime
+from aitest_engine.session.confinement import choose_confinement
 from aitest_engine.session.connection import Connection
 from aitest_engine.session.failures import CHECK_THE_NETWORK, unexpected
 from aitest_engine.session.login import check_login
 from aitest_engine.session.message import Message
 from aitest_engine.session.session import Session, Surroundings
 from aitest_engine.testing import ScriptedModel, say
+from aitest_evidence import Confinement
 
 _ANSWER_TIMEOUT_S = 45
 
@@ -31,6 +33,8 @@ class RuntimeState:
 
     program: str
     version: str | None
+    confinement: Confinement
+    """What a run with no option set gets."""
     sandbox_problem: str | None
 
 
@@ -47,16 +51,20 @@ class LoginState:
 
 def examine_runtime() -> RuntimeState:
     """Fetches the runtime if it is missing. Raises `RunStopped`, with the remedy, if it fails."""
-    problems = []
+    agent, states = AgentConfig(provider=ScriptedModel([say("Unused.")])), []
 
     async def examine(connection: Connection, _: Redactor) -> None:
         await connection.open()
-        problems.append(await connection.client.sandbox_problem())
+        state = RuntimeState(
+            program=str(locate_runtime()),
+            version=runtime_version(),
+            confinement=await choose_confinement(agent, connection.runtime),
+            sandbox_problem=await connection.runtime.sandbox_problem(),
+        )
+        states.append(state)
 
-    _in_unused_session(AgentConfig(provider=ScriptedModel([say("Unused.")])), examine)
-    return RuntimeState(
-        program=str(locate_runtime()), version=runtime_version(), sandbox_problem=problems[0]
-    )
+    _in_unused_session(agent, examine)
+    return states[0]
 
 
 def examine_login() -> LoginState:

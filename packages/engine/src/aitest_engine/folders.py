@@ -13,25 +13,45 @@ from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 
+# A socket's path has at most 103 bytes. We add 37 to make a TMPDIR, and programs add up to 46.
+_LONGEST_ROOT = 20
+_SHORT_ROOT = "/tmp"
+_process_folders: dict[tuple[int, str | None], Path] = {}
 
-@cache
-def _process_folder(_process_id: int) -> Path:
-    return Path(tempfile.mkdtemp(prefix="aitest-"))
+
+def _process_folder(root: str | None) -> Path:
+    key = os.getpid(), root
+    if key not in _process_folders:
+        _process_folders[key] = Path(tempfile.mkdtemp(prefix="aitest-", dir=root))
+    return _process_folders[key]
 
 
 # Registered at import, so that it runs after the runtimes, which write there, have been ended.
 @atexit.register
-def _remove_process_folder() -> None:
-    if _process_folder.cache_info().currsize:
-        with contextlib.suppress(OSError):
-            remove_tree(_process_folder(os.getpid()))
+def _remove_process_folders() -> None:
+    for (process_id, _), folder in _process_folders.items():
+        if process_id == os.getpid():
+            with contextlib.suppress(OSError):
+                remove_tree(folder)
 
 
 def new_folder(prefix: str, parent: Path | None = None) -> Path:
     """A new private folder in `parent`, or in one that is removed when the process exits."""
-    parent = parent or _process_folder(os.getpid())
+    parent = parent or _process_folder(None)
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     return Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
+
+
+def new_short_folder(prefix: str) -> Path:
+    """A new private folder whose path leaves room for a Unix socket's, as macOS's own does not."""
+    return new_folder(prefix, _process_folder(_root_for_sockets()))
+
+
+@cache
+def _root_for_sockets() -> str | None:
+    is_too_long = len(os.fsencode(os.path.realpath(tempfile.gettempdir()))) > _LONGEST_ROOT
+    can_move = os.name != "nt" and os.access(_SHORT_ROOT, os.W_OK)
+    return _SHORT_ROOT if is_too_long and can_move else None
 
 
 def remove_tree(folder: Path) -> None:

@@ -10,6 +10,7 @@ from aitest_engine.config.fields import AgentConfig
 from aitest_engine.copying import copy_tree
 from aitest_engine.errors import RunStopped
 from aitest_engine.folders import new_folder
+from aitest_engine.guards.answers import evals_of
 
 
 async def prepare_workspace(agent: AgentConfig, root: Path | None) -> Path:
@@ -22,7 +23,7 @@ async def prepare_workspace(agent: AgentConfig, root: Path | None) -> Path:
     if template:
         if configured:
             _refuse_overwriting(Path(template), workspace)
-        await in_thread(copy_tree, Path(template), workspace)
+        await in_thread(lambda: copy_tree(Path(template), workspace, skip=evals_of(agent)))
     return workspace
 
 

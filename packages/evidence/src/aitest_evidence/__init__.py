@@ -31,6 +31,7 @@ from aitest_evidence.records.parts import (
 )
 from aitest_evidence.records.result import (
     ComparisonRole,
+    Confinement,
     CopilotResult,
     EvalResult,
     Source,
@@ -62,6 +63,7 @@ else:
 __all__ = [
     "CaseChange",
     "ComparisonRole",
+    "Confinement",
     "CopilotResult",
     "DiscoveredSkill",
     "Environment",

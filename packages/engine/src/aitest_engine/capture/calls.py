@@ -18,6 +18,7 @@ from aitest_evidence import ImageContent, ToolCall
 
 # The only trace of an image that the runtime found malformed.
 _IMAGE_DROPPED = "[MCP image omitted"
+_SANDBOXED = ("<sandbox is active and blocked", "Detached commands cannot run inside the sandbox")
 _RESULT_DROPPED = re.compile(r"MCP error -32603: .*\(\d+ bytes\) and was discarded")
 _DISPLACED = "It did not run. An earlier call of its reply has the same id, and ran again instead."
 
@@ -83,7 +84,7 @@ def build_call(state: CallState) -> ToolCall:
     error = completed.error if completed else None
     images = output.images or []
     shown = _images_shown(state)
-    denied = state.denial is not None or (error is not None and error.code == "denied")
+    denied = state.denial is not None or _was_blocked(error, state.model_view or "")
     ran = not (denied or state.is_displaced or state.injected_error)
     return ToolCall(
         name=request.name,
@@ -119,6 +120,11 @@ def _images_shown(state: CallState) -> list[ImageContent] | None:
     images, gaps = read_images({"mimeType": kind, "data": data} for kind, _, data in parts)
     state.gaps += gaps
     return images
+
+
+def _was_blocked(error: ToolError | None, told: str) -> bool:
+    """By a hook, or by the sandbox, which stops a file tool before anyone is asked."""
+    return error is not None and (error.code == "denied" or told.startswith(_SANDBOXED))
 
 
 def _duration_ms(state: CallState) -> float | None:

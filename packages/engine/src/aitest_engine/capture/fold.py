@@ -21,6 +21,7 @@ from aitest_engine.errors import HELD_ENDINGS
 from aitest_engine.pricing import Prices
 from aitest_evidence import (
     ComparisonRole,
+    Confinement,
     EvalResult,
     FileChange,
     InstructionFile,
@@ -64,6 +65,7 @@ class Facts:
     tools: list[ToolInfo] | None = None
     servers: list[McpServerStatus] | None = None
     skills: SkillDiscovery | None = None
+    confinement: Confinement | None = None
     instruction_files: list[InstructionFile] = field(default_factory=list)
 
 
@@ -167,6 +169,7 @@ class _Tree:
             + sum(child.tool_calls_admitted for child in children),
             permission_requested=bool(permissions),
             permissions=permissions,
+            confinement=facts.confinement,
             subagent_invocations=invocations,
             skill_invocations=_with_paths(own.skills, facts.skills),
             file_changes=facts.file_changes,

@@ -84,9 +84,9 @@ class AgentConfig:
     on_permission: Callable[[PermissionRequest], bool | Awaitable[bool]] | None = None
     """Decides the requests that the guards have not denied."""
     writable_paths: Sequence[StrPath] = ()
-    """Where the agent may write, besides its working directory."""
+    """Where the agent may write, besides its working directory. `/` lifts all confinement."""
     sandbox: bool = False
-    """Have the operating system confine the agent's shell."""
+    """Also keep the agent from your other files, your processes and this machine's servers."""
 
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables for the agent's shell and CLI tools."""

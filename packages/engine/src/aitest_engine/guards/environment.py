@@ -13,6 +13,8 @@ from aitest_engine.guards.secrets import is_hidden
 
 TOKEN_VARIABLES = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
 TEMPORARY_FOLDER_VARIABLES = ("TMPDIR", "TEMP", "TMP")
+POWERSHELL_FLAGS = ["-NoProfile", "-NoLogo", "-ExecutionPolicy", "Bypass"]
+"""The runtime's own, and leave to run our start-up script, which stock Windows would refuse."""
 
 _POWERSHELL_QUOTE = re.compile(r"['\u2018-\u201b]")
 # These would bring the user's own Copilot settings into a run, or start a runtime for each test.
@@ -70,19 +72,24 @@ class ChildVariables:
         # It would report `$PWD/x` as a path in the parent's directory.
         return {name: value for name, value in kept.items() if name not in ("PWD", "OLDPWD")}
 
-    def write_shell_script(self, folder: Path) -> dict[str, str]:
-        """Write the script that gives each shell `of_agent`. Returns the runtime's entry for it."""
-        if os.name == "nt":
-            shell, path, encoding = "powershell", folder / "environment.ps1", "utf-8-sig"
-            lines = [f"${{env:{name}}} = $null" for name in self.hidden]
-            quoted = {n: _POWERSHELL_QUOTE.sub(r"\g<0>\g<0>", v) for n, v in self._added.items()}
+    def shell_script(self, shell: str, further: Mapping[str, str], commands: list[str]) -> bytes:
+        """The script that gives each shell `of_agent` and `further`, and then runs `commands`."""
+        added = {**self._added, **further}
+        if shell == "powershell":
+            lines = ["\ufeff", *(f"${{env:{name}}} = $null" for name in self.hidden)]
+            quoted = {n: _POWERSHELL_QUOTE.sub(r"\g<0>\g<0>", v) for n, v in added.items()}
             lines += [f"$env:{name} = '{value}'" for name, value in quoted.items()]
         else:
-            shell, path, encoding = "bash", folder / "environment.sh", "utf-8"
             lines = [f"unset -v {shlex.quote(name)}" for name in self.hidden]
-            lines += [f"export {name}={shlex.quote(value)}" for name, value in self._added.items()]
-        path.write_text("\n".join(lines) + "\n", encoding=encoding)
-        return {"shell": shell, "path": str(path)}
+            lines += [f"export {name}={shlex.quote(value)}" for name, value in added.items()]
+        return "\n".join([*lines, *commands, ""]).encode(errors="surrogateescape")
 
     def _visible(self) -> dict[str, str]:
         return {name: value for name, value in self.parent.items() if name not in self.hidden}
+
+
+def shell_script_entry(folder: Path) -> dict[str, str]:
+    """Tells the runtime where a session's start-up script is, and for which shell."""
+    if os.name == "nt":
+        return {"shell": "powershell", "path": str(folder / "environment.ps1")}
+    return {"shell": "bash", "path": str(folder / "environment.sh")}

@@ -1,87 +1,90 @@
-"""Finds the paths that a write or a shell command names outside the places allowed to it."""
+"""Where an agent may write and what it may not read, whichever means enforces that."""
 
 from __future__ import annotations
 
-import glob
+import contextlib
 import os
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-_HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|fd/\d+)|\$null|NUL")
-_VARIABLE = re.compile(r"\$(?:env:)?(\w+)")
-_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.M)
-_MOST_MATCHES = 10_000
+from aitest_engine.folders import StrPath
 
 
 @dataclass(frozen=True, kw_only=True)
 class Boundary:
-    """Where one session may write."""
+    """All its paths are resolved."""
 
     workspace: Path
-    writable: Sequence[Path]
-    """With the workspace. All are resolved."""
-    nameable: Sequence[Path]
-    """What a shell command may name as well: the skills and plugins whose scripts it runs."""
-    variables: Mapping[str, str]
-    """The shell's environment."""
+    writable: Collection[Path]
+    """The workspace, the run's own folders and `writable_paths`."""
+    under_test: Collection[Path]
+    """The folder of each skill and plugin. It is read-only, even inside a writable folder."""
+    hidden: Collection[Path]
+    """Stores of credentials, and skills' evals."""
 
-    def outside_write(self, paths: Iterable[str]) -> str | None:
-        """The first of `paths` that is not writable."""
-        return next((p for p in paths if not _within(self.workspace / p, self.writable)), None)
-
-    def outside_bash(self, command: str, reported: Collection[str]) -> str | None:
-        """The first path outside that `command` names.
-
-        The runtime has `reported` some words as paths, but not where they start, nor those inside
-        a script. So we follow the command ourselves, and use its list to tell paths from text.
-        """
-        from aitest_engine.guards.shell import ShellReading
-
-        reading = ShellReading(command, self.workspace, self.variables)
-        for mention in reading.mentions:
-            text = mention.text
-            is_path = mention.is_surely_a_path or text in reported or _may_be_real(text)
-            if is_path and not all(self._may_name(text, path) for path in mention.paths):
-                return text
-        return None if reading.is_understood else self.outside_words(reported or command.split())
-
-    def outside_words(self, words: Iterable[str]) -> str | None:
-        """The first path outside, for a command that we cannot follow, such as PowerShell's."""
-        for word in words:
-            plain = _VARIABLE.sub(lambda m: self.variables.get(m[1], m[0]), word.strip("'\";"))
-            if not self._may_name(plain, self.workspace / os.path.expanduser(plain)):
-                return word
-        return None
-
-    def _may_name(self, text: str, path: Path) -> bool:
-        if _HARMLESS_DEVICE.fullmatch(text):
-            return True
-        matches = islice(glob.iglob(str(path)), _MOST_MATCHES if "*" in text else 0)
-        places = [*self.writable, *self.nameable]
-        return all(_within(Path(each), places) for each in (str(path), *matches))
-
-
-def written_paths(tool_arguments: Any) -> list[str]:
-    """The files that a call of one of the runtime's editing tools would write."""
-    if isinstance(tool_arguments, dict) and "path" in tool_arguments:
-        return [str(tool_arguments["path"])]
-    texts = tool_arguments.values() if isinstance(tool_arguments, dict) else [tool_arguments]
-    return [path for text in texts for path in _PATCHED_FILE.findall(str(text))]
-
-
-def _may_be_real(word: str) -> bool:
-    """Not so a route, such as /api/users."""
-    top = re.match(r"/+[^/*]*", word)
-    return top is None or os.path.lexists(top[0])
-
-
-def _within(path: Path, places: Iterable[Path]) -> bool:
-    try:
-        real = Path(os.path.realpath(path))
-    except (OSError, ValueError):
+    def may_write(self, path: StrPath) -> bool:
+        """Where a writable folder and one under test lie in each other, the inner one decides."""
+        for place in _outwards(real(self.workspace / path)):
+            if place in self.hidden:
+                return False
+            if place in self.writable or place in self.under_test:
+                return place in self.writable
         return False
-    return any(real.is_relative_to(place) for place in places)
+
+    def hides(self, path: StrPath) -> bool:
+        return within(real(self.workspace / path), self.hidden)
+
+    @cached_property
+    def exposed(self) -> set[Path]:
+        """What is hidden, but lies in a writable folder. Landlock cannot shield that."""
+        return {path for path in self.hidden if within(path, self.writable)}
+
+
+def real(path: StrPath) -> Path:
+    """Unlike `Path.resolve`, it does not raise for a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def within(path: Path, places: Collection[Path]) -> bool:
+    return any(place in places for place in _outwards(path))
+
+
+def _outwards(path: Path) -> tuple[Path, ...]:
+    return path, *path.parents
+
+
+def all_but(folder: Path, holes: Collection[Path]) -> Iterator[str]:
+    """The fewest paths that hold all of `folder` except `holes`, as it is now.
+
+    Links are left out: what one leads to is covered where it really is, or not at all.
+    """
+    on_the_way: dict[Path, set[str]] = {}
+    for hole in holes:
+        for place in _outwards(hole)[:-1]:
+            on_the_way.setdefault(place.parent, set()).add(place.name)
+
+    def cover(place: Path) -> Iterator[str]:
+        if place in holes:
+            return
+        if place not in on_the_way:
+            yield str(place)
+            return
+        names = on_the_way[place]
+        with contextlib.suppress(OSError), os.scandir(place) as entries:
+            yield from (e.path for e in entries if e.name not in names and not e.is_symlink())
+        for name in names:
+            yield from cover(place / name)
+
+    return cover(folder)
+
+
+def sparing(hidden: Iterable[Path], given: Collection[Path]) -> set[Path]:
+    """`hidden`, less what the user has given the agent by name, such as an attachment."""
+    around = {place for path in given for place in _outwards(path)}
+    return {
+        part
+        for path in hidden
+        for part in (map(Path, all_but(path, given)) if path in around else [path])
+    }

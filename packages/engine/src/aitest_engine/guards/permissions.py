@@ -8,14 +8,18 @@ from typing import Any
 
 from aitest_engine.callbacks import CallbackError
 from aitest_engine.config.permission_request import PermissionRequest
-from aitest_engine.guards.paths import Boundary, written_paths
-from aitest_evidence import Permission
+from aitest_engine.guards.paths import Boundary, real
+from aitest_engine.guards.shell_requests import ShellRequest
+from aitest_evidence import Confinement, Permission
 
 Ask = Callable[[PermissionRequest], Awaitable[object]]
 """Calls the user's handler. It may raise `CallbackError`."""
 
 SHELL_TOOLS = ("bash", "powershell")
-EDITING_TOOLS = ("create", "edit", "apply_patch", "str_replace_editor")
+_TO_CONFINE = (
+    "Use Linux with Landlock, or install what `pytest-skill-engineering doctor` names for the"
+    ' sandbox. On a machine that you can afford to lose, set writable_paths=["/"].'
+)
 
 # These repeat the record's own fields, or the call's arguments.
 _NOT_SAVED = (
@@ -27,15 +31,18 @@ _NOT_SAVED = (
     "canOfferSessionApproval",
     "commandSegments",
 )
+_VARIABLES_OF_A_PROCESS = re.compile(r"/proc/.*/environ")
 
 
 async def decide(
-    details: Mapping[str, Any], boundary: Boundary, ask: Ask | None, *, auto_confirm: bool
+    details: Mapping[str, Any], objection: str | None, ask: Ask | None, *, auto_confirm: bool
 ) -> Permission:
     request = PermissionRequest(
         kind=str(details.get("kind")), call_id=details.get("toolCallId"), details=details
     )
-    approved, reason = await _verdict(request, boundary, ask, auto_confirm)
+    approved, reason = (
+        (False, f"Denied: {objection}") if objection else await _verdict(request, ask, auto_confirm)
+    )
     return Permission(
         kind=request.kind,
         request={key: value for key, value in details.items() if key not in _NOT_SAVED},
@@ -46,10 +53,8 @@ async def decide(
 
 
 async def _verdict(
-    request: PermissionRequest, boundary: Boundary, ask: Ask | None, auto_confirm: bool
+    request: PermissionRequest, ask: Ask | None, auto_confirm: bool
 ) -> tuple[bool, str]:
-    if objection := _objection(request, boundary):
-        return False, objection
     if ask is None:
         if auto_confirm:
             return True, "Approved by auto_confirm."
@@ -65,41 +70,45 @@ async def _verdict(
     return False, f"Denied: on_permission returned {type(answer).__name__}, and not True or False."
 
 
-def _objection(request: PermissionRequest, boundary: Boundary) -> str | None:
-    details = request.details
-    if details.get("requestSandboxBypass") or details.get("requestSandboxPermissive"):
-        return "Denied: nothing may run outside the sandbox."
-    if request.kind == "memory":
-        return "Denied: nothing may be remembered beyond this session."
-    if path := _path_outside(request, boundary):
-        return (
-            f"Denied: {path} is outside the working directory, {boundary.workspace}."
-            " Write only there or in $TMPDIR. Read other paths with a separate, read-only command."
-        )
+def objection_to_reading(path: str, boundary: Boundary) -> str | None:
+    holds_secrets = _VARIABLES_OF_A_PROCESS.fullmatch(str(real(boundary.workspace / path)))
+    return _is_hidden(path) if holds_secrets or boundary.hides(path) else None
+
+
+def objection_to_writing(details: Mapping[str, Any], boundary: Boundary) -> str | None:
+    sides = (side for edit in details.get("fileEdits") or () for side in edit.values())
+    moved = [side["path"] for side in sides if isinstance(side, dict) and "path" in side]
+    paths = (path for path in (details["fileName"], *moved) if not boundary.may_write(path))
+    return next((_is_read_only(path, boundary) for path in paths), None)
+
+
+def objection_to_command(
+    request: ShellRequest, boundary: Boundary, confinement: Confinement
+) -> str | None:
+    """Each kind of confinement leaves something to this check. The sandbox leaves nothing."""
+    if confinement == "sandbox":
+        return None
+    if confinement == "read_only" and not request.is_read_only:
+        return f"the shell cannot be confined here, so only read-only commands run. {_TO_CONFINE}"
+    unshielded = boundary.exposed if confinement == "landlock" else boundary.hidden
+    if word := unshielded and request.word_within(unshielded):
+        return _is_hidden(word)
+    if confinement == "read_only":
+        word = request.folder_searched_around(set(boundary.hidden) - boundary.exposed)
+        return word and f"{word} holds files that may not be read. Search a folder inside it."
+    if confinement == "landlock" and (word := request.attributes_changed_outside()):
+        return _is_read_only(word, boundary)
     return None
 
 
-def _path_outside(request: PermissionRequest, boundary: Boundary) -> str | None:
-    match request.kind, request.details:
-        case "write", details:
-            sides = (side for edit in details.get("fileEdits") or () for side in edit.values())
-            moved = [side["path"] for side in sides if isinstance(side, dict) and "path" in side]
-            return boundary.outside_write([details["fileName"], *moved])
-        case "shell", details:
-            commands = details["commands"]
-            read_only = commands and all(command["readOnly"] for command in commands)
-            if read_only and not (
-                details["hasWriteFileRedirection"] or details.get("hasParseErrors")
-            ):
-                return None
-            if details.get("shellType", "bash") != "bash":
-                return boundary.outside_words(details["possiblePaths"])
-            return boundary.outside_bash(details["fullCommandText"], details["possiblePaths"])
-        # When a hook asks, this request replaces the runtime's own, and comes without its analysis.
-        case "hook", {"toolName": "bash", "toolArgs": {"command": str(text)}}:
-            return boundary.outside_bash(text, re.findall(r"(?<!\S)/\w\S*", text))
-        case "hook", {"toolName": "powershell", "toolArgs": {"command": str(text)}}:
-            return boundary.outside_words(text.split())
-        case "hook", {"toolName": tool, "toolArgs": arguments} if tool in EDITING_TOOLS:
-            return boundary.outside_write(written_paths(arguments))
-    return None
+def _is_hidden(path: str) -> str:
+    return f"{path} may not be read in this session. Go on without it."
+
+
+def _is_read_only(path: str, boundary: Boundary) -> str:
+    if real(boundary.workspace / path).is_relative_to(boundary.workspace) and path[:1] not in "~$":
+        return f"{path} is read-only in this session."
+    return (
+        f"{path} is outside the working directory, {boundary.workspace}."
+        " Write only there or in $TMPDIR."
+    )

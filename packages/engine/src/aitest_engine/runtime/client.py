@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from copilot import CopilotClient, CopilotRequestHandler, RuntimeConnection
-from copilot.rpc import SandboxConfig
 from copilot.session import (
     ModelCapabilitiesOverride,
     PermissionNoResult,
@@ -116,8 +115,6 @@ class Client(CopilotClient):
         self._listeners[session_id] = listener
         given = dict(options)
         given["tools"] = [_sdk_tool(tool, listener) for tool in given.get("tools", ())]
-        if "sandbox_config" in given:
-            given["sandbox_config"] = SandboxConfig.from_dict(given["sandbox_config"])
         if capabilities := given.get("model_capabilities", "provider" in given and _SIGHT):
             given["model_capabilities"] = msgspec.convert(
                 capabilities, ModelCapabilitiesOverride, from_attributes=True

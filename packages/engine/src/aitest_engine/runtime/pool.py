@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import anyio
 from anyio.abc import TaskGroup
 
+from aitest_engine.callbacks import in_thread
 from aitest_engine.guards.processes import end_processes
 from aitest_engine.runtime.process import Runtime, Settings
 
@@ -18,12 +20,30 @@ class RuntimePool:
         self._tasks = tasks
         self._warm: dict[Settings, Runtime] = {}  # The one used longest ago comes first.
         self._sessions: dict[Runtime, set[str]] = {}
+        self._may_have_orphans: set[Runtime] = set()
+        self._ending_orphans = anyio.Lock(fast_acquire=True)
         self.version: str | None = None
         """That of the runtime that was started last."""
 
     @asynccontextmanager
-    async def lease(self, settings: Settings, session_id: str) -> AsyncIterator[Runtime]:
+    async def lease(
+        self, settings: Settings, session_id: str, *, starts_processes: bool
+    ) -> AsyncIterator[Runtime]:
         """A runtime for one session. It may still be starting."""
+        async with self._ending_orphans:  # Or this session's servers could be taken for some.
+            runtime = self._take(settings, session_id)
+        if starts_processes:
+            self._may_have_orphans.add(runtime)
+        try:
+            yield runtime
+        finally:
+            self._sessions[runtime].discard(session_id)
+            if not runtime.is_usable:
+                self.retire(runtime)
+            await self._end_orphans(runtime)
+            await self._end_the_unwanted()
+
+    def _take(self, settings: Settings, session_id: str) -> Runtime:
         runtime = self._warm.pop(settings, None)
         if runtime is None or not runtime.is_usable:
             runtime = Runtime(settings)
@@ -31,13 +51,14 @@ class RuntimePool:
             self._tasks.start_soon(self._start, runtime)
         self._warm[settings] = runtime
         self._sessions[runtime].add(session_id)
-        try:
-            yield runtime
-        finally:
-            self._sessions[runtime].discard(session_id)
-            if not runtime.is_usable:
-                self.retire(runtime)
-            await self._end_the_unwanted()
+        return runtime
+
+    async def _end_orphans(self, runtime: Runtime) -> None:
+        """Nothing tells whose they are, so they wait for the last of the runtime's sessions."""
+        async with self._ending_orphans:
+            if runtime in self._may_have_orphans and not self._sessions.get(runtime):
+                self._may_have_orphans.discard(runtime)
+                await in_thread(runtime.end_orphans)
 
     async def _start(self, runtime: Runtime) -> None:
         await runtime.start()

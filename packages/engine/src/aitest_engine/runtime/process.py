@@ -14,8 +14,9 @@ import psutil
 
 from aitest_engine.callbacks import in_thread
 from aitest_engine.errors import RunStopped
-from aitest_engine.folders import new_folder, remove_tree
+from aitest_engine.folders import new_short_folder, remove_tree
 from aitest_engine.guards.environment import TEMPORARY_FOLDER_VARIABLES
+from aitest_engine.guards.processes import end_orphans, mark_runtime
 from aitest_engine.runtime.locate import locate_runtime
 
 if TYPE_CHECKING:
@@ -42,11 +43,12 @@ class Runtime:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.version: str | None = None
-        self._folder = new_folder("runtime-")
+        self._folder = new_short_folder("runtime-")
         self.temporary = self._folder / "tmp"
         self._process: subprocess.Popen[bytes] | None = None
         self._client: Client | None = None
         self._failure: RunStopped | None = None
+        self._sandbox_works = False
         self._starting = anyio.CancelScope()
         self._loaded, self._started = anyio.Event(), anyio.Event()
 
@@ -72,6 +74,7 @@ class Runtime:
         except OSError as error:
             message = f"The Copilot runtime {program} could not be started: {error}"
             raise RunStopped("startup_error", message) from error
+        mark_runtime(self._process.pid, str(self._folder))
         await in_thread(importlib.import_module, "aitest_engine.runtime.client")
 
     def _spawn(self, program: Path) -> subprocess.Popen[bytes]:
@@ -120,6 +123,16 @@ class Runtime:
             raise self._failure or RunStopped("startup_error", "The Copilot runtime was ended.")
         return self._client
 
+    async def sandbox_problem(self) -> str | None:
+        """What the sandbox lacks on this machine, with the remedy."""
+        problem = None if self._sandbox_works else await (await self.client()).sandbox_problem()
+        self._sandbox_works = problem is None
+        return problem
+
+    def end_orphans(self) -> list[str]:
+        """Kill the daemons that servers and hooks have left. Only while it has no session."""
+        return end_orphans(str(self._folder), self._process.pid) if self._process else []
+
     @property
     def is_usable(self) -> bool:
         return not self._failure and (self._process is None or self._process.poll() is None)
@@ -141,6 +154,7 @@ class Runtime:
                 with contextlib.suppress(psutil.Error):
                     child.kill()
             process.wait()
+            self.end_orphans()
             for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                 with contextlib.suppress(OSError):
                     pipe.close()

@@ -82,9 +82,8 @@ class SdkSession:
 
     # Setting it up
 
-    async def set_shell_script(self, script: Mapping[str, str]) -> None:
-        shell = rpc.ShellOptions(init_scripts=[rpc.ShellInitScript.from_dict(dict(script))])
-        await self._rpc.options.update(rpc.SessionUpdateOptionsParams(shell=shell))
+    async def update_options(self, options: Mapping[str, Any]) -> None:
+        await self._rpc.options.update(rpc.SessionUpdateOptionsParams.from_dict(dict(options)))
 
     async def log_subagents_to(self, folder: Path) -> None:
         """From now on. The runtime sends the model events of the main agent alone."""

@@ -18,10 +18,13 @@ from aitest_engine.guards.processes import end_processes
 from aitest_engine.models.protocol import Model
 from aitest_engine.runtime.listener import RequestFacts
 from aitest_engine.runtime.process import Runtime
+from aitest_engine.runtime.sdk_permissions import asking_about_every_call
+from aitest_engine.session.confinement import Confiner
 from aitest_engine.session.intervening import Interventions
 from aitest_engine.session.local_tools import LocalTools
 from aitest_engine.session.message import Message
 from aitest_engine.session.setup import Setup
+from aitest_engine.session.skill_shield import SkillShield
 from aitest_engine.session.subagent_watch import SubagentWatch
 from aitest_engine.session.tool_hooks import ToolHooks
 from aitest_engine.session.traffic import Traffic
@@ -57,9 +60,12 @@ class Connection:
             setup.scratch / "subagents", lambda folder: self.sdk.log_subagents_to(folder)
         )
         self.interventions = Interventions(setup.agent, model)
+        self.confiner = Confiner(setup)
+        self.shield = SkillShield(setup, self.confiner)
         self.hooks = ToolHooks(
             setup,
-            setup.boundary(runtime.temporary),
+            self.confiner,
+            self.shield,
             lambda: self.message,
             self.subagent_watch,
             self.interventions,
@@ -92,8 +98,8 @@ class Connection:
         if setup.agent.ask_user:
             options["on_user_input_request"] = self._local_tools.answer_question
         self.client = await self.runtime.client()
+        options["managed_settings"] = asking_about_every_call(options.get("managed_settings"))
         self.sdk = await self._create(setup.id, options)
-        await self.sdk.set_shell_script(setup.environment.write_shell_script(setup.scratch))
 
     async def try_servers(self, servers: Mapping[str, Any]) -> list[McpServerStatus]:
         """Start `servers` in a session of their own, stop them again, and say how they fared."""
@@ -120,7 +126,7 @@ class Connection:
     # What the runtime tells and asks
 
     def on_event(self, raw: Mapping[str, Any], *, known_to_sdk: bool) -> None:
-        kind = raw.get("type")
+        raw, kind = self.shield.screened_event(raw), raw.get("type")
         if kind == "permission.requested":
             self._tasks.start_soon(self._answer_permission, raw)
         elif kind == "tool.execution_partial_result" and isinstance(data := raw.get("data"), dict):
@@ -152,7 +158,9 @@ class Connection:
         return await self._local_tools.run(tool, invocation)
 
     async def on_request(self, request: httpx.Request, facts: RequestFacts) -> httpx.Response:
-        return await self._traffic.handle(self.message, request, facts)
+        return await self._traffic.handle(
+            self.message, self.shield.screened_request(request), facts
+        )
 
     async def _answer_permission(self, raw: Mapping[str, Any]) -> None:
         data = raw.get("data") or {}

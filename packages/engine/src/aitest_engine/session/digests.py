@@ -6,11 +6,7 @@ Recordings hold these digests, so the form of what is hashed must stay as it is.
 from __future__ import annotations
 
 import hashlib
-import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +16,14 @@ from aitest_engine.config.prompt import Prompt
 from aitest_engine.models.replay.swaps import Swaps, path_pairs
 from aitest_engine.session.preflight import Inventory
 from aitest_engine.session.setup import Setup
+from aitest_engine.session.skill_contents import contents_of, skill_contents
 from aitest_engine.wire.messages import Reply
 from aitest_engine.wire.script import ScriptedModel
 from aitest_evidence.mapping import Place, map_leaves, map_text
 from aitest_evidence.redaction.redactor import PLACEHOLDER
 
-_NOT_CONTENT = re.compile(r"\..*|__pycache__|node_modules|evals|aitest-reports|Thumbs\.db")
 _OF_THE_MODEL = ("model_id", "wire_model", "max_prompt_tokens", "max_output_tokens")
 _REPLY_IN_4_1 = ("text", "calls", "reasoning", "usage", "model")
-_SKILL_FOLDERS = ("references", "scripts", "assets")
 _NOT_AN_AGENTS_MEANING = ("id", "path", "pluginId", "source", "mcpServers", "mcp_servers")
 
 
@@ -68,7 +63,7 @@ def _inputs(
     for index, attached in enumerate(prompt.attachments):
         yield (
             f"attachment:{index}",
-            _contents(Path(attached["path"])) if "path" in attached else attached,
+            contents_of(Path(attached["path"])) if "path" in attached else attached,
         )
     # Not the provider's type, address or key, which a replay does without.
     provider = agent.provider if isinstance(agent.provider, Mapping) else {}
@@ -98,7 +93,7 @@ def _inputs(
     yield from ((key, sorted(sources, key=repr)) for key, sources in by_name.items())
     for skill in inventory.skills.skills if inventory.skills else ():
         if skill.source != "builtin" and skill.enabled and skill.path:
-            yield f"skill:{skill.name}", _skill(Path(skill.path), busy)
+            yield f"skill:{skill.name}", skill_contents(Path(skill.path), busy)
     for plugin in setup.plugins:
         if plugin.hooks:
             yield f"hooks:{plugin.metadata.name}", _plain(plugin.hooks)
@@ -127,40 +122,3 @@ def _as_first_hashed(step: Any, _: Place) -> Any:
     if not isinstance(step, Reply):
         return step
     return {k: v for k, v in vars(step).items() if v is not None or k in _REPLY_IN_4_1}
-
-
-def _skill(file: Path, busy: list[Path]) -> list[Any]:
-    text, folder = file.read_text(encoding="utf-8-sig", errors="replace"), file.parent
-    if file.name != "SKILL.md":  # A plugin's command is one file among others.
-        return [text]
-    if any(path.is_relative_to(folder) for path in busy):  # Tests and evidence are in it too.
-        return [text, *(_contents(folder / name) for name in _SKILL_FOLDERS)]
-    return [text, {name: part for name, part in _files(folder).items() if name != file.name}]
-
-
-def _contents(path: Path) -> Mapping[str, str] | str:
-    return _file_digest(path) if path.is_file() else _files(path)
-
-
-def _files(path: Path) -> dict[str, str]:
-    files = {}
-    for parent, folders, names in os.walk(path):
-        folders[:] = filterfalse(_NOT_CONTENT.fullmatch, folders)
-        for file in (Path(parent, name) for name in filterfalse(_NOT_CONTENT.fullmatch, names)):
-            if file.is_file():
-                files[file.relative_to(path).as_posix()] = _file_digest(file)
-    return files
-
-
-def _file_digest(path: Path) -> str:
-    info = path.stat()
-    return _digest_once(path, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
-
-
-@lru_cache(maxsize=65536)
-def _digest_once(path: Path, *_version: int) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        for line in file:  # Git may check a file out with either line ending.
-            digest.update(line.replace(b"\r\n", b"\n"))
-    return digest.hexdigest()

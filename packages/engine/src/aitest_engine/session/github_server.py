@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
@@ -31,11 +30,3 @@ def disabled_servers(agent: AgentConfig, servers: Collection[str]) -> list[str] 
                 " left out with GitHub's own. Rename it, or set github_tools=True.",
             )
     return [*given, GITHUB_SERVER]
-
-
-def as_mcp_request(request: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The runtime never asks about a read-only tool, so our hook does, in another form."""
-    if request.get("kind") != "hook" or not is_github_tool(name := str(request.get("toolName"))):
-        return request
-    call = {"toolCallId": request.get("toolCallId"), "args": request.get("toolArgs")}
-    return {"kind": "mcp", "serverName": GITHUB_SERVER, "toolName": name, **call}

@@ -12,6 +12,7 @@ from aitest_engine.capture import events as ev
 from aitest_engine.capture.images import image_problem
 from aitest_engine.capture.outputs import within_limit
 from aitest_engine.errors import RunStopped
+from aitest_engine.guards.processes import marking_prefix
 from aitest_engine.session.message import Message
 from aitest_engine.session.setup import Setup
 from aitest_engine.tools.base import LocalTool, ToolContext, ToolOutput
@@ -32,6 +33,7 @@ class LocalTools:
             workspace=setup.workspace,
             scratch=setup.scratch,
             environment=setup.environment.of_agent,
+            marking_prefix=partial(marking_prefix, setup.id, setup.scratch),
             report_progress=partial(self.note_progress, call_id, invocation.agent_id),
             invocation=invocation,
         )

@@ -84,7 +84,7 @@ class Preflight:
         if self._setup.agents or self._setup.plugins or self._agent.active_agent:
             await self._check_agents()
         # Each runs to its end, so that the inventory is whole and the error always the same.
-        checks = (self._check_servers_and_tools(), self._check_skills(), self._check_sandbox())
+        checks = (self._check_servers_and_tools(), self._check_skills())
         for failure in await anyio.gather(*map(_failure_of, checks)):
             if failure:
                 raise failure
@@ -234,7 +234,3 @@ class Preflight:
             for name in {skill.name for skill in plugin.skills} - names:
                 problem = f"The runtime dropped the plugin's skill {name!r}."
                 _fail(" ".join([problem, *found.errors]))
-
-    async def _check_sandbox(self) -> None:
-        if self._agent.sandbox and (problem := await self._connection.client.sandbox_problem()):
-            _fail(f"sandbox=True cannot be honoured. {problem}")

@@ -19,7 +19,7 @@ from aitest_engine.capture.outputs import read_spilled, spill_file
 from aitest_engine.capture.snapshot import Snapshot, Snapshots
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
-from aitest_engine.folders import new_folder, remove_tree
+from aitest_engine.folders import new_short_folder, remove_tree
 from aitest_engine.guards.allowance import Allowance, Purse
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness
@@ -39,7 +39,7 @@ from aitest_engine.session.setup import Setup
 from aitest_engine.session.slash_commands import slash_command
 from aitest_engine.tools import adapt_tools
 from aitest_engine.workspace import prepare_workspace
-from aitest_evidence import ComparisonRole, EvalResult, McpServerStatus
+from aitest_evidence import ComparisonRole, Confinement, EvalResult, McpServerStatus
 
 _HURRIED_FILES_S = 0.4
 _BACKGROUND_SHELL = (
@@ -83,6 +83,7 @@ class _Readings:
     prices: Prices
     inputs: Inputs | None = None
     snapshot: Snapshot | None = None
+    confinement: Confinement | None = None
     premium_requests: float | None = None
     earlier_subagents: Mapping[str, ev.SubagentStarted] | None = None
 
@@ -126,10 +127,10 @@ class Session:
             first.raise_if_stopped()
             async with self._scratch_folder() as scratch:
                 setup = self._setup_in(scratch)
-                async with (
-                    self._shared.runtimes.lease(setup.runtime_settings(), setup.id) as runtime,
-                    anyio.create_task_group() as tasks,
-                ):
+                lease = self._shared.runtimes.lease(
+                    setup.runtime_settings(), setup.id, starts_processes=setup.starts_processes
+                )
+                async with lease as runtime, anyio.create_task_group() as tasks:
                     retire = partial(self._shared.runtimes.retire, runtime)
                     self.connection = Connection(setup, self._model, first, runtime, tasks, retire)
                     try:
@@ -159,7 +160,7 @@ class Session:
 
     @asynccontextmanager
     async def _scratch_folder(self) -> AsyncIterator[Path]:
-        scratch = new_folder("session-")
+        scratch = new_short_folder("session-")
         try:
             yield scratch
         finally:
@@ -222,6 +223,8 @@ class Session:
         with message.capturing("The whole of a long output"):
             await self._read_long_outputs(message)
         if message.prompt_sent:
+            with message.capturing("The state of the skills"):
+                await connection.shield.note_changes(message.log)
             with message.capturing("The session's totals"):
                 await self._read_totals(message)
             with message.capturing("The comparison with the recording"):
@@ -246,7 +249,10 @@ class Session:
         message.start_clock(self._agent.timeout_s)
         if not self._has_started:
             await self._start()
-        readings.inputs, readings.snapshot = await in_thread(self._read_inputs, message)
+        readings.confinement, (readings.inputs, readings.snapshot) = await anyio.gather(
+            connection.confiner.prepare(message.prompt, connection.sdk, connection.runtime),
+            in_thread(self._read_inputs, message),
+        )
         self._folders = readings.inputs.folders
         self._model.begin(readings.inputs, message)
         command = slash_command(message.prompt.text, self._inventory.skills)
@@ -266,8 +272,6 @@ class Session:
         await preflight.run()
         if self._agent.github_tools and connection.setup.route.hosted:
             connection.hooks.last_check = preflight.check_github_server
-        from_servers = (tool.name for tool in self._inventory.tools or () if tool.server_name)
-        connection.hooks.ask_about([*from_servers, *(tool.name for tool in self._tools)])
         connection.interventions.note_tools({tool.name for tool in self._inventory.tools or ()})
         self._has_started = True
 
@@ -276,6 +280,7 @@ class Session:
         given = {"runtime": self.connection.runtime.temporary, **self._surroundings.folders}
         folders = named_folders(setup, inventory, prompt, given)
         digests = InputDigests(prompt, setup, inventory, folders)
+        self.connection.shield.watch(inventory.skills, given["project"])
         inputs = Inputs(
             prompt=prompt,
             digests=digests(self._redactor.text),
@@ -364,6 +369,7 @@ class Session:
             prompt_sent=message.prompt_sent,
             premium_requests=readings.premium_requests,
             input_digests=readings.inputs.digests if readings.inputs else None,
+            confinement=readings.confinement,
             tools=inventory.tools,
             servers=inventory.servers,
             skills=inventory.skills,

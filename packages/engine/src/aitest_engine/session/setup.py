@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import uuid
 from collections.abc import Collection, Mapping
 from functools import cached_property
@@ -12,8 +11,9 @@ from typing import Any
 from aitest_engine.config.custom_agents import session_agent
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
+from aitest_engine.guards.answers import evals_in, folders_under_test
 from aitest_engine.guards.environment import ChildVariables
-from aitest_engine.guards.paths import Boundary
+from aitest_engine.guards.identity import refuse_unasked_identity
 from aitest_engine.loaders import Plugin, load_plugin
 from aitest_engine.loaders.variables import resolve_server
 from aitest_engine.models.live import WAYS_TO_A_MODEL
@@ -61,6 +61,7 @@ class Setup:
         variables = {**self._for_git, **agent.env}
         self.environment = ChildVariables(variables, secrets, self.id, self.temporary)
         self.route = model.route(self.environment.token)
+        refuse_unasked_identity(self.route.options)
         _check_folders(agent)
         try:
             self.plugins: list[Plugin] = [load_plugin(path) for path in agent.plugin_directories]
@@ -86,7 +87,7 @@ class Setup:
 
     @cached_property
     def has_foreign_hooks(self) -> bool:
-        """Whether a hook that we do not wrap can approve a call, or change its arguments."""
+        """Whether a hook that we do not wrap can change a call's arguments."""
         tables = [p.hooks for p in self.plugins] + [a.get("hooks") or {} for a in self.agents]
         switched_on = any(
             self.agent.extra_config.get(k) for k in ("hook_directories", "enable_file_hooks")
@@ -100,21 +101,24 @@ class Setup:
         folders = (*self.agent.skill_directories, *self.agent.plugin_directories)
         return [Path(folder).resolve() for folder in folders]
 
-    def boundary(self, runtime_temporary: Path) -> Boundary:
-        writable = [Path(path).resolve() for path in self.agent.writable_paths]
-        return Boundary(
-            workspace=self.workspace,
-            # The system prompt offers the model its session's folder, for notes and plans.
-            writable=[
-                self.workspace,
-                self.temporary,
-                self.scratch / "config/session-state",
-                *writable,
-            ],
-            # The runtime reports `$TMPDIR/x` with its own value of that variable as well.
-            nameable=[*self.under_test, runtime_temporary],
-            variables=self.environment.of_agent,
-        )
+    @cached_property
+    def skill_and_plugin_folders(self) -> set[Path]:
+        return folders_under_test(self.agent, self.plugins)
+
+    @cached_property
+    def evals(self) -> set[Path]:
+        return evals_in(self.skill_and_plugin_folders)
+
+    @cached_property
+    def system_prompt_lists_evals(self) -> bool:
+        """Whether it may: the runtime puts the active agent's `skills` there, with their files."""
+        agents = (*self.agents, *(agent for plugin in self.plugins for agent in plugin.agents))
+        active = (agent for agent in agents if agent["name"] == self.agent.active_agent)
+        return any(agent.get("skills") for agent in active) and bool(self.evals)
+
+    @property
+    def changes_requests(self) -> bool:
+        return self.agent.changes_requests or self.system_prompt_lists_evals
 
     def runtime_settings(self) -> Settings:
         provider = self.agent.provider if isinstance(self.agent.provider, Mapping) else {}
@@ -127,7 +131,7 @@ class Setup:
             variables.pop(name, None)  # It would come before a stored login.
         return Settings(
             mode=self.agent.client_mode,
-            intercept=self.route.in_process or self.agent.changes_requests,
+            intercept=self.route.in_process or self.changes_requests,
             signed_in=signed_in,
             environment=frozenset(variables.items()),
         )
@@ -154,7 +158,6 @@ class Setup:
             "skip_custom_instructions": False if agent.instruction_directories else None,
             "available_tools": self._allowed_tools(),
             "excluded_tools": agent.excluded_tools,
-            "sandbox_config": self._sandbox() if agent.sandbox else None,
             **{
                 name: value
                 for name, value in agent.extra_config.items()
@@ -167,7 +170,7 @@ class Setup:
         }
         if not self.route.in_process:
             options["disabled_mcp_servers"] = disabled_servers(agent, self.servers)
-        if agent.changes_requests:  # What goes over a WebSocket would pass by the audit.
+        if self.changes_requests:  # What goes over a WebSocket would pass us by.
             options["capi"] = {**options.get("capi", {}), "enable_web_socket_responses": False}
         return {name: value for name, value in options.items() if value is not None}
 
@@ -199,18 +202,6 @@ class Setup:
     def _agent(self, agent: dict[str, Any]) -> dict[str, Any]:
         servers = agent.get("mcp_servers")
         return {**agent, "mcp_servers": self._servers(servers)} if servers else agent
-
-    def _sandbox(self) -> dict[str, Any]:
-        writable = [str(self.temporary), *map(str, self.agent.writable_paths)]
-        # The scratch folder has the shell's start-up script; the prefixes have the tests' Python.
-        readable = [*map(str, self.under_test), str(self.scratch), sys.prefix, sys.base_prefix]
-        return {
-            "enabled": True,
-            "allowBypass": False,
-            "sandboxMcpServers": False,
-            "auth": {"git": False, "gh": False},
-            "userPolicy": {"filesystem": {"readwritePaths": writable, "readonlyPaths": readable}},
-        }
 
 
 def _check_folders(agent: AgentConfig) -> None:

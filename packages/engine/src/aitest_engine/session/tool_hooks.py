@@ -15,14 +15,15 @@ from aitest_engine.callbacks import CallbackError
 from aitest_engine.capture import events as ev
 from aitest_engine.config.permission_request import SdkPermissionHandler
 from aitest_engine.errors import RunStopped
-from aitest_engine.guards.paths import Boundary
-from aitest_engine.guards.permissions import EDITING_TOOLS, SHELL_TOOLS, decide
-from aitest_engine.runtime.sdk_permissions import ask_sdk_handler
+from aitest_engine.guards.answers import without_listed_evals
+from aitest_engine.guards.permissions import decide
+from aitest_engine.runtime.sdk_permissions import ASKED_BY_RULE, ask_sdk_handler
+from aitest_engine.session.confinement import Confiner
 from aitest_engine.session.failures import unexpected
-from aitest_engine.session.github_server import as_mcp_request, is_github_tool
 from aitest_engine.session.intervening import Interventions, last_reply_takes_a_skill
 from aitest_engine.session.message import Message
 from aitest_engine.session.setup import Setup
+from aitest_engine.session.skill_shield import SkillShield
 from aitest_engine.session.subagent_watch import SubagentWatch
 from aitest_engine.wire.injected_errors import MARK
 from aitest_evidence import Permission, to_json_value
@@ -46,7 +47,8 @@ class ToolHooks:
     def __init__(
         self,
         setup: Setup,
-        boundary: Boundary,
+        confiner: Confiner,
+        shield: SkillShield,
         message_in_flight: Callable[[], Message],
         subagents: SubagentWatch,
         interventions: Interventions,
@@ -54,14 +56,10 @@ class ToolHooks:
         self._subagents, self._interventions = subagents, interventions
         self.last_check: Callable[[], Awaitable[None]] | None = None
         """A part of the preflight that must wait until the runtime has taken a prompt."""
-        self._setup, self._boundary, self._message_in_flight = setup, boundary, message_in_flight
-        self._asks_permission: set[str] = {*SHELL_TOOLS, *EDITING_TOOLS}
+        self._setup, self._confiner, self._shield = setup, confiner, shield
+        self._message_in_flight = message_in_flight
         self._admitted_tools: set[str] = set()
         self._decisions: dict[object, dict[bytes, _Decision]] = defaultdict(dict)  # By call.
-
-    def ask_about(self, tools: Iterable[str]) -> None:
-        """Name further tools for which the runtime asks permission."""
-        self._asks_permission.update(tools)
 
     def admitted_any(self, tools: Iterable[str]) -> bool:
         return not self._admitted_tools.isdisjoint(tools)
@@ -77,7 +75,7 @@ class ToolHooks:
 
     async def denial(self, request: Mapping[str, Any], agent_id: str | None) -> str | None:
         """Why a request is denied, or None. The runtime asks twice about a path outside."""
-        request = as_mcp_request(request) if self._setup.agent.github_tools else request
+        request = {name: value for name, value in request.items() if name != ASKED_BY_RULE}
         key = msgspec.json.encode(request, order="sorted")
         decision = self._decisions[request.get("toolCallId")].setdefault(key, _Decision())
         async with decision.deciding:
@@ -95,7 +93,8 @@ class ToolHooks:
         if isinstance(handler, SdkPermissionHandler):
             handler = partial(ask_sdk_handler, handler.function)
         ask = partial(message.caller.call, handler) if handler else None
-        permission = await decide(request, self._boundary, ask, auto_confirm=agent.auto_confirm)
+        objection = self._confiner.objection(request)
+        permission = await decide(request, objection, ask, auto_confirm=agent.auto_confirm)
         message.log.note(permission, agent_id)
         if permission.decision == "denied" and (call_id := permission.call_id):
             denial = permission.reason
@@ -123,7 +122,12 @@ class ToolHooks:
                 self.last_check = None
             except Exception as error:
                 message.stop(unexpected(error, started=False))
-        answer = await self._users_hook("on_user_prompt_submitted", given, context)
+        prompt = without_listed_evals(given["prompt"])  # It holds the skills of a subagent.
+        answer = await self._users_hook(
+            "on_user_prompt_submitted", given | {"prompt": prompt}, context
+        )
+        if prompt != given["prompt"]:
+            answer = {"modifiedPrompt": prompt, **(answer or {})}
         message.reserve_turn(given.get("agentId"))
         await message.hold_prompt_if_stopped(given.get("agentId"))
         return answer
@@ -145,10 +149,6 @@ class ToolHooks:
         # A hook's `allow` skips the request for permission, and with it the guards.
         if answer.get("permissionDecision") == "allow":
             del answer["permissionDecision"]
-        if self._setup.has_foreign_hooks and tool in self._asks_permission:
-            answer["permissionDecision"] = "ask"
-        if self._setup.agent.github_tools and is_github_tool(tool):
-            answer["permissionDecision"] = "ask"
         return answer
 
     async def _why_not_to_run(
@@ -181,10 +181,15 @@ class ToolHooks:
         call_id, agent_id = given.get("toolCallId", ""), given.get("agentId")
         if self._setup.has_foreign_hooks:
             message.log.note(ev.ArgumentsUsed(call_id, given["toolArgs"]), agent_id)
+        unscreened, given = given, self._shield.screened(given)
+        if leak := self._shield.leak(given):
+            message.log.note(ev.Gap(leak), agent_id)
         answer = await self._users_hook(name, given, context)
         if isinstance(answer, Mapping) and "modifiedResult" in answer:
             whole = ev.WholeOutput(call_id, given["toolResult"]["textResultForLlm"])
             message.log.note(whole, agent_id)
+        elif given != unscreened:
+            answer = {**(answer or {}), "modifiedResult": given["toolResult"]}
         if agent_id:  # Its log may have tokens that count against a limit.
             await self._subagents.catch_up(message)
         if self._setup.agent.stop_when:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from aitest_engine.agent import CopilotEval
 from aitest_engine.copying import copy_tree
+from aitest_engine.guards.answers import evals_of
 
 
 class SideFolders:
@@ -31,7 +32,7 @@ class SideFolders:
         if source and not Path(source).is_dir():
             return agent  # Its run will fail at the start and say why, as it would on its own.
         if source:
-            copy_tree(Path(source), folder, skip=self._made)
+            copy_tree(Path(source), folder, skip=[*self._made, *evals_of(agent)])
         # On top of a working directory, the engine lays a template as for any run.
         template = agent.workspace_template if agent.working_directory else None
         return replace(agent, working_directory=str(folder), workspace_template=template)

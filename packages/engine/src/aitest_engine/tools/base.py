@@ -34,6 +34,8 @@ class ToolContext:
     workspace: Path
     scratch: Path
     environment: Mapping[str, str]
+    marking_prefix: Callable[[], list[str]]
+    """The words to put before a program, so that what it leaves behind can be found."""
     report_progress: Callable[[Callable[[], str]], None]
     """Takes a way to read the output so far, for a run that ends before the call does."""
     invocation: Any

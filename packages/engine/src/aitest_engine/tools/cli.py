@@ -84,7 +84,10 @@ async def _run(tool: CLITool, arguments: Any, context: ToolContext) -> ToolOutpu
     except msgspec.ValidationError as error:
         return invalid_arguments(error)
     program, *fixed = tool.words()
-    program = tool.program(context.environment.get("PATH")) or program
+    found = tool.program(context.environment.get("PATH")) or shutil.which(
+        context.workspace / program
+    )
+    prefix, program = (context.marking_prefix(), str(found)) if found else ([], program)
     if program.lower().endswith((".bat", ".cmd")) and set("".join(given.args)) & set('&|<>^%!"\n'):
         return invalid_arguments(
             "Windows runs a batch file through a shell, which would act on them"
@@ -94,7 +97,7 @@ async def _run(tool: CLITool, arguments: Any, context: ToolContext) -> ToolOutpu
     (folder / "in").write_text(given.stdin, encoding="utf-8", newline="")
     context.report_progress(lambda: _output(folder, None).text or "")
     try:
-        exit_code = await _execute([program, *fixed, *given.args], folder, context)
+        exit_code = await _execute([*prefix, program, *fixed, *given.args], folder, context)
     except (OSError, ValueError) as error:
         return ToolOutput(error=f"{tool.name} could not be started: {error}")
     return _output(folder, exit_code)

@@ -50,6 +50,8 @@ StopReason = Literal[
 Source = Literal["live", "scripted", "replay"]
 ComparisonRole = Literal["baseline", "treatment"]
 
+Confinement = Literal["landlock", "sandbox", "read_only", "none"]
+
 SKILL_TOOL = "skill"
 # Which of these built-in tools a session has depends on its model and its system.
 _SAME_JOB = (
@@ -158,6 +160,8 @@ class EvalResult(Record, kw_only=True, dict=True):
     """The tools on offer. Null if the start failed, or if a subagent's requests went unseen."""
     effective_system_prompt: str | None
     """The system prompt that the model received; null if none was sent."""
+    confinement: Added[Confinement] = None
+    """4.2. What confined the shell; null if the run did not start. `read_only`: nothing could."""
 
     # Fields of 4.0 that have no meaning here. We write them null or empty.
     assertions: list[Any]

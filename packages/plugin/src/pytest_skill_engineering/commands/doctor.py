@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from aitest_engine import CopilotEval, Redactor
-from aitest_engine.diagnosis import LoginState, examine_login, examine_runtime
+from aitest_engine.diagnosis import LoginState, RuntimeState, examine_login, examine_runtime
 from aitest_engine.errors import RunStopped
 from aitest_engine.pricing import find_pricing, load_prices
 from aitest_evidence import printable
@@ -23,6 +23,11 @@ _PYTEST_TIMEOUT_S = 120
 _LAST_LINES = 8
 _PLUGINS = {"skill_engineering": "@pytest.mark.aitest(", "asyncio": "@pytest.mark.asyncio:"}
 _PRICE_EXAMPLE = '"name" = { input = 1.0, output = 2.0 }, in dollars a million tokens'
+_SHELL = {
+    "landlock": "Without it, Landlock confines the shell.",
+    "sandbox": "Without it, the sandbox still keeps the shell from writing outside.",
+    "read_only": "Nor is there Landlock, so the agent can run only read-only commands.",
+}
 
 
 @dataclass(frozen=True)
@@ -63,10 +68,7 @@ def _findings(here: Path) -> Iterator[Finding]:
         yield Finding("runtime", "ok", f"{runtime.version}, at {runtime.program}")
         login = examine_login()
         yield _login(login)
-        if problem := runtime.sandbox_problem:
-            yield Finding("sandbox", "warn", f"{problem}\nOnly sandbox=True needs it.")
-        else:
-            yield Finding("sandbox", "ok", "sandbox=True can be used.")
+        yield _sandbox(runtime)
     try:
         config = find_config(here)
     except (ProjectError, OSError) as error:
@@ -75,6 +77,13 @@ def _findings(here: Path) -> Iterator[Finding]:
     else:
         yield _prices(config.root, login.models)
         yield _pytest(here, config)
+
+
+def _sandbox(runtime: RuntimeState) -> Finding:
+    shell = _SHELL[runtime.confinement]
+    if problem := runtime.sandbox_problem:
+        return Finding("sandbox", "warn", f"sandbox=True cannot be used. {problem}\n{shell}")
+    return Finding("sandbox", "ok", f"sandbox=True can be used.\n{shell}")
 
 
 def _login(login: LoginState) -> Finding:

@@ -1,0 +1,28 @@
+"""What confinement adds to a shell command, on one that does next to nothing itself."""
+
+import asyncio
+import statistics
+
+from bench import in_turn
+
+from support.runs import assert_whole, play, shell
+
+COMMANDS = 20
+
+
+def report(bench):
+    def seconds_for_a_command(**fields):
+        steps = [shell("echo a > b")] * COMMANDS
+        result = asyncio.run(play(*steps, **fields))
+        assert_whole(result)
+        assert {call.exit_code for call in result.all_tool_calls} == {0}
+        confinements.add(result.confinement)
+        # From the call's start to its end, which leaves out the model and the start of the session.
+        return statistics.median(call.duration_ms for call in result.all_tool_calls) / 1000
+
+    confinements = set()
+    confined, free = in_turn(
+        15, seconds_for_a_command, lambda: seconds_for_a_command(writable_paths=["/"])
+    )
+    [confinement] = confinements - {"none"}
+    bench.goal(f"A command confined by {confinement}", confined, free, "unconfined", within=1.25)
