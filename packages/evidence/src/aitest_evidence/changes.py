@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from aitest_evidence.records.entry import TestReport
 from aitest_evidence.records.result import EvalResult
-from aitest_evidence.report import SuiteReport
+from aitest_evidence.report import SuiteReport, refuse_a_recording
 from aitest_evidence.views.chance import (
     CASE_LEVEL,
     SUITE_LEVEL,
@@ -73,6 +73,7 @@ def compare_reports(old: SuiteReport, new: SuiteReport) -> ReportChanges:
                 f"compare_reports takes two SuiteReports, not a {type(report).__name__}."
                 " Read a file with load_suite_report(path)."
             )
+        refuse_a_recording(report, "compared")
     left_out: Counter[str] = Counter()
     then, now = comparable_cases(old.tests, left_out), comparable_cases(new.tests, left_out)
     pairs = list(_pairs(then, now))

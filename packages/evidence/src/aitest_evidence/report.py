@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from aitest_evidence.errors import EvidenceError
 from aitest_evidence.records.entry import TestReport
+from aitest_evidence.records.parts import ToolInfo
+from aitest_evidence.records.versions import Added
 from aitest_evidence.redaction.routes import Record, redacted
 from aitest_evidence.text import excerpt
 from aitest_evidence.totals import known_total
@@ -58,6 +61,10 @@ class SuiteReport(Record, kw_only=True, dict=True):
     """The models that were used and had no price."""
     suite_docstring: str | None
     """A description of the suite, if it has one."""
+    is_recording: Added[bool] = None
+    """4.2. True if it holds only what a replay needs, from any number of commands."""
+    recorded_tools: Added[dict[str, ToolInfo]] = None
+    """4.2. In a recording, each definition of a tool under test, by its name and digest."""
     tests: list[TestReport]
     """One entry for each captured run."""
 
@@ -123,3 +130,11 @@ class SuiteReport(Record, kw_only=True, dict=True):
     def usage_rows(self) -> list[dict[str, Any]]:
         """One flat row for each model request. `subagent` is None for the agent's own."""
         return rows.usage_rows(redacted(self.tests))
+
+
+def refuse_a_recording(report: SuiteReport | None, use: str) -> None:
+    if report is not None and report.is_recording:
+        raise EvidenceError(
+            f"A recording cannot be {use}: it keeps one chosen run of each case, and only what a"
+            " replay needs. Use evidence that --aitest-json saved."
+        )

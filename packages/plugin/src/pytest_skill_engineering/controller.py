@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pytest_skill_engineering.workers import Worker
 
 _DRY_RUNS = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
-_OPTIONS = ("json", "min_pass_rate", "baseline", "resume", "replay")
+_OPTIONS = ("record", "json", "min_pass_rate", "baseline", "resume", "replay")
 NAME_A_FILE = "Name a file that can be written, with --aitest-json=PATH."
 
 
@@ -68,6 +68,7 @@ class Controller:
                 resume=path_option(config, "aitest_resume"),
                 replay=report_option(config, "replay"),
                 live_if_changed=option.aitest_live_if_changed,
+                record=path_option(config, "aitest_record"),
             )
         except (EvidenceError, OSError) as error:
             raise pytest.UsageError(f"aitest: {error}") from None

@@ -36,8 +36,11 @@ def report_option(config: pytest.Config, name: str) -> SuiteReport | None:
     """The evidence of `--aitest-<name>`, which each process reads once; None without the option."""
     loaded = config.stash.setdefault(_LOADED, {})
     if (path := path_option(config, f"aitest_{name}")) and name not in loaded:
-        from aitest_evidence import EvidenceError, load_suite_report
+        from aitest_evidence import EvidenceError, build_suite_report, load_suite_report
 
+        is_due = name == "replay" and path == path_option(config, "aitest_record")
+        if is_due and not Path(path).exists():  # This command makes it.
+            return loaded.setdefault(name, build_suite_report([], name))
         try:
             loaded[name] = load_suite_report(path)
         except OSError as error:

@@ -75,6 +75,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Keep the finished executions of this evidence file or journal, and run the rest.",
     )
     group.addoption(
+        "--aitest-record",
+        metavar="PATH",
+        help="Merge the usable live runs into this recording, which holds what a replay needs.",
+    )
+    group.addoption(
         "--aitest-replay",
         metavar="PATH",
         help="Take the model's replies from this evidence file, and run all else for real.",

@@ -17,7 +17,7 @@ from aitest_engine.folders import StrPath
 
 DEFAULT_FOLDER = "aitest-reports"
 JOURNAL_ENDING = "." + "[0-9a-f]" * 8 + ".journal"
-_PAID_RUN = re.compile(rb'"source": ?"live"|"schema_version": ?"4\.0"')
+_PAID_RUN = re.compile(rb'"source": ?"live"|"is_recording": ?true|"schema_version": ?"4\.0"')
 
 
 class Destination:
@@ -49,7 +49,7 @@ class Destination:
     @contextmanager
     def replacing(self) -> Iterator[None]:
         """Around each write. A file that was paid for, or saved while we ran, is kept beside it."""
-        with self._lock():
+        with self.lock():
             stamp = self._stamp()
             is_anothers = stamp not in (None, self._own) and self.path.is_file()
             if is_anothers and (stamp != self._found_at_the_start or self._was_paid_for()):
@@ -63,7 +63,7 @@ class Destination:
         with self.path.open("rb") as file:
             return any(map(_PAID_RUN.search, file))
 
-    def _lock(self) -> AbstractContextManager[object]:
+    def lock(self) -> AbstractContextManager[object]:
         if not self.was_given:  # No other suite has this name.
             return nullcontext()
         from filelock import FileLock
@@ -73,13 +73,13 @@ class Destination:
             return nullcontext()
         return FileLock(folder / "saving.lock")
 
-    def obstacle(self) -> str | None:
+    def obstacle(self, content: str = "the evidence") -> str | None:
         """Why the file could not be written, found out without leaving anything behind."""
         try:
             cause = self._cause()
         except OSError as error:
             cause = error.strerror or str(error)
-        return cause and f"cannot save the evidence to {self.path}: {cause}."
+        return cause and f"cannot save {content} to {self.path}: {cause}."
 
     def _cause(self) -> str | None:
         if self._names_a_folder or self.path.is_dir():

@@ -15,6 +15,7 @@ from aitest_evidence import (
     recover_suite_report,
 )
 from aitest_evidence.redaction.redactor import saved_name
+from aitest_evidence.report import refuse_a_recording
 from aitest_evidence.views.executions import SavedExecution, executions_of
 
 Slot = tuple[str, int]
@@ -43,6 +44,7 @@ class Earlier:
         if self.source:
             read = recover_suite_report if self.source.suffix == ".journal" else load_suite_report
             report = read(self.source)
+            refuse_a_recording(report, "resumed")
             self.entries = report.tests
             self._commit = report.environment.git_commit if report.environment else None
         self.finished: dict[Slot, SavedExecution] = {

@@ -29,6 +29,7 @@ from aitest_engine.suite.notices import (
     OverBudget,
     RunEnded,
 )
+from aitest_engine.suite.recording_file import RecordingFile
 from aitest_engine.suite.resuming import Earlier, Slot, slot_of
 from aitest_engine.suite.runner import Runner
 from aitest_engine.suite.signals import interrupted_by_termination, undisturbed
@@ -40,6 +41,7 @@ from aitest_evidence import (
     describe_environment,
     merge_reports,
 )
+from aitest_evidence.report import refuse_a_recording
 from aitest_evidence.views.executions import SavedExecution, executions_of
 from aitest_evidence.views.gates import percentage
 
@@ -64,12 +66,17 @@ class Suite:
         resume: StrPath | None = None,
         replay: SuiteReport | None = None,
         live_if_changed: bool = False,
+        record: StrPath | None = None,
     ) -> None:
         for option, report in (("baseline", baseline), ("replay", replay)):
             if not isinstance(report, SuiteReport | None):
                 raise TypeError(f"{option} must be a SuiteReport. Use load_suite_report(path).")
+        refuse_a_recording(baseline, "a baseline")
         self.name, self._root = name, Path(root).absolute()
         self.destination = Destination(path, self._root)
+        self._recording = (
+            None if record is None else RecordingFile(record, self.destination, self._root)
+        )
         minimum = None if min_pass_rate is None else percentage(min_pass_rate)
         self._standards = Standards(min_pass_rate=minimum, models=models, baseline=baseline)
         self._budget = Budget(max_cost_usd, max_tokens)
@@ -268,6 +275,14 @@ class Suite:
                 self._ledger.publish(complete=complete, errors=errors)
                 if self._earlier and not self._ledger.save_error:
                     self._earlier.remove_spent_journals()
+                self._record()
+
+    def _record(self) -> None:
+        try:
+            if self._recording and self._ledger.report:
+                self._recording.merge(self._ledger.report)
+        except (OSError, EvidenceError) as error:
+            self._faults.append(f"The recording could not be brought up to date: {error}")
 
     def _budget_errors(self) -> list[str]:
         if self._over_budget or self._budget.why_unenforceable:
@@ -308,7 +323,9 @@ class Suite:
             *lines.describe_evidence(ledger, self.destination, standards.models, faults),
             *lines.describe_over_budget(self._over_budget),
         ]
-        if ledger and self._recorded and self._live_if_changed:
+        if ledger and self._recording:
+            found += lines.describe_recording(self._recording.path, len(self._recording.merged))
+        elif ledger and self._recorded and self._live_if_changed:
             found += lines.describe_left_out(self._recorded, ledger)
         found += lines.describe_challenge(self._challenged)
         found += lines.describe_changes(standards.changes(ledger))

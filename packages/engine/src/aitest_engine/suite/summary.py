@@ -83,8 +83,13 @@ def describe_left_out(recorded: SuiteReport, ledger: Ledger) -> Iterator[Line]:
         yield _bad(
             f"warning: {_count(len(missing), 'recorded case')} did not run, or ran fewer times,"
             f" such as {missing[0]}. The new file lacks those runs: keep the recording, and add"
-            " to it with merge_recordings."
+            " to it with --aitest-record."
         )
+
+
+def describe_recording(path: Path, merged: int) -> Iterator[Line]:
+    change = f"has {_count(merged, 'new execution')}" if merged else "is unchanged"
+    yield printable(f"recording: {path} {change}"), False
 
 
 def announce_resuming(earlier: Earlier | None) -> Iterator[str]:

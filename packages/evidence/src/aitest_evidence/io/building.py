@@ -58,6 +58,7 @@ def build_suite_report(
         skipped=outcomes.count("skipped"),
         models_without_pricing=sorted({model for run in runs for model in _unpriced_models(run)}),
         suite_docstring=suite_docstring,
+        is_recording=False,
         tests=entries,
     )
 
@@ -106,6 +107,14 @@ def merge_reports(reports: Iterable[SuiteReport], name: str | None = None) -> Su
     merged.models_without_pricing = sorted(
         {model for shard in shards for model in shard.models_without_pricing}
     )
+    return marked_like(merged, shards)
+
+
+def marked_like(merged: SuiteReport, sources: Iterable[SuiteReport]) -> SuiteReport:
+    """What has entries of a recording is a recording."""
+    if recordings := [source for source in sources if source.is_recording]:
+        tools = {k: tool for each in recordings for k, tool in (each.recorded_tools or {}).items()}
+        merged.is_recording, merged.recorded_tools = True, tools
     return merged
 
 

@@ -30,6 +30,11 @@ _RESTORE = "Restore the file from where it was written, or run the tests again."
 
 class _Header(msgspec.Struct):
     schema_version: Any
+    is_recording: Any = None
+
+
+class _Texts(msgspec.Struct):
+    tests: list[msgspec.Raw]
 
 
 def load_suite_report(path: str | os.PathLike[str]) -> SuiteReport:
@@ -47,6 +52,14 @@ def load_suite_report(path: str | os.PathLike[str]) -> SuiteReport:
         if file.suffix == ".journal":
             reason = "it is a journal. Read it with recover_suite_report."
         raise EvidenceError(printable(f"Cannot load {file}: {reason}")) from None
+
+
+def entry_texts(path: Path) -> list[bytes]:
+    """Each entry of a file that has been loaded, as it stands there."""
+    data = _read(path)
+    if re.search(_MARK_OF_4_0, data) and not re.search(rb'"input_digests"\s*:', data):
+        raise EvidenceError(f"{path} is in schema 4.0, which cannot be replayed. Name a new file.")
+    return list(map(bytes, msgspec.json.decode(data, type=_Texts).tests))
 
 
 def _read(file: Path) -> bytes:
@@ -115,9 +128,11 @@ def _checked_version(data: bytes) -> Any:
     try:
         return msgspec.json.decode(data, type=outline_of_a_report()).schema_version
     except msgspec.ValidationError:
-        if (version := msgspec.json.decode(data, type=_Header).schema_version) == SCHEMA_VERSION:
+        header = msgspec.json.decode(data, type=_Header)
+        # A recording keeps each entry in the version in which it was written.
+        if header.schema_version == SCHEMA_VERSION and header.is_recording is not True:
             raise
-        return version
+        return header.schema_version
 
 
 @cache

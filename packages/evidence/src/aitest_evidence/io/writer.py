@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -17,6 +18,10 @@ from aitest_evidence.redaction.marks import is_marked_redacted
 from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.report import SuiteReport
 from aitest_evidence.text import printable
+
+_STARTS_A_LINE = re.compile(
+    rb'(?<=[,\[])(?=(?:\{"role"|"eval_result"|"attachments"|"input_digests"):)'
+)
 
 
 def generate_json(report: SuiteReport, path: str | os.PathLike[str]) -> None:
@@ -33,17 +38,42 @@ def generate_json(report: SuiteReport, path: str | os.PathLike[str]) -> None:
     write_atomically(path, _chunks(report))
 
 
+def write_recording(report: SuiteReport, path: Path, texts: Iterable[bytes | None]) -> None:
+    """`texts` has, for each entry, the text to keep, or None for one that is to be written."""
+    entries = (
+        text or _line_for_each_turn(_encode_entry(entry, index))
+        for index, (entry, text) in enumerate(zip(report.tests, texts, strict=True))
+    )
+    write_atomically(path, _file(report, entries), keep_mode=True)
+
+
+def _line_for_each_turn(entry: bytes) -> bytes:
+    """Small, and still fit for a diff. A quote in a string is escaped, so none is broken."""
+    return _STARTS_A_LINE.sub(b"\n      ", entry)
+
+
 def _chunks(report: SuiteReport) -> Iterator[bytes | memoryview]:
     """The file, one entry at a time, so that only one is ever held as JSON."""
+    encoded = (_encode_entry(entry, index) for index, entry in enumerate(report.tests))
+    return _file(report, map(_indented, encoded))
+
+
+def _indented(entry: bytes) -> memoryview:
+    # Inside two lists the entry gets the indentation that it has in the file.
+    nested = msgspec.json.format(b"[[%b]]" % entry)
+    return memoryview(nested)[len(b"[\n  [\n    ") : -len(b"\n  ]\n]")]
+
+
+def _file(
+    report: SuiteReport, entries: Iterable[bytes | memoryview]
+) -> Iterator[bytes | memoryview]:
     empty = replace(report, tests=[])
     head = msgspec.json.format(encode(empty if is_marked_redacted(report) else redacted(empty)))
     before, after = head.rsplit(b'"tests": []', 1)
     yield before + b'"tests": ['
-    for index, entry in enumerate(report.tests):
-        # Inside two lists the entry gets the indentation that it has in the file.
-        nested = msgspec.json.format(b"[[%b]]" % _encode_entry(entry, index))
-        yield b"," if index else b""
-        yield memoryview(nested)[len(b"[\n  [") : -len(b"\n  ]\n]")]
+    for index, entry in enumerate(entries):
+        yield b",\n    " if index else b"\n    "
+        yield entry
     yield (b"\n  ]" if report.tests else b"]") + after + b"\n"
 
 

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from aitest_engine.models.replay.paring import with_its_tools
 from aitest_engine.models.replay.recorded import prompt_of, session_of
 from aitest_engine.models.replay.validity import refusal
 from aitest_evidence import ComparisonRole, EvalResult, SuiteReport, TestReport, build_suite_report
+from aitest_evidence.io.building import marked_like
 from aitest_evidence.redaction.redactor import saved_name
 
 _OF_A_FIXTURE = 0  # In place of a repetition.
@@ -61,7 +63,10 @@ class Recording:
     """A suite's evidence, as the source of replays."""
 
     def __init__(self, report: SuiteReport) -> None:
-        self._cases = {case: _runs(entries) for case, entries in _executions([report]).items()}
+        self._cases = {
+            case: [with_its_tools(run, report.recorded_tools) for run in _runs(entries)]
+            for case, entries in _executions([report]).items()
+        }
         self._conversations = _by_session(r for runs in self._cases.values() for r in runs)
 
     def replay(self, name: str, iteration: int | None = None) -> Replay:
@@ -84,7 +89,19 @@ def merge_recordings(reports: Iterable[SuiteReport]) -> SuiteReport:
     if not given:
         raise ValueError("There is no recording to merge. Check that the files were found.")
     entries = [entry for execution in _executions(given).values() for entry in execution]
-    return build_suite_report(entries, given[-1].name, complete=given[-1].complete is not False)
+    merged = build_suite_report(entries, given[-1].name, complete=given[-1].complete is not False)
+    return marked_like(merged, given)
+
+
+def newly_recorded(old: SuiteReport, new: SuiteReport) -> dict[tuple[str, int], list[TestReport]]:
+    """The executions of `new` that asked a model, and are to take their case's place in `old`."""
+    fresh = {id(entry) for entry in new.tests}
+    return {
+        case: entries
+        for case, entries in _executions([old, new]).items()
+        if id(entries[0]) in fresh
+        and any(run.source != "replay" and refusal(run) is None for run in _runs(entries))
+    }
 
 
 def _executions(reports: Iterable[SuiteReport]) -> dict[tuple[str, int], list[TestReport]]:

@@ -1,0 +1,77 @@
+"""Takes from an entry what a replay does not need, and gives its tools back for the replay."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from aitest_engine.errors import LIMITS
+from aitest_engine.models.replay.placeholders import was_redacted
+from aitest_evidence import EvalResult, TestReport, ToolInfo
+
+_TOOL_INPUT = "tool:"
+_SETTINGS = {
+    "name",
+    "model",
+    "instructions",
+    "custom_agents",
+    "folders",
+    "utc_offset_s",
+    *LIMITS.values(),
+}
+
+
+def pared(entry: TestReport) -> TestReport:
+    result = None if entry.eval_result is None else _pared(entry.eval_result)
+    return replace(entry, docstring=None, class_docstring=None, eval_result=result)
+
+
+def _pared(run: EvalResult) -> EvalResult:
+    # Prompts show where the model saw a secret, for which a replay must find today's.
+    shows_a_secret = was_redacted(run, "effective_system_prompt")
+    return replace(
+        run,
+        effective_system_prompt=str(run.effective_system_prompt) if shows_a_secret else None,
+        turns=[
+            replace(turn, model_view=None) if turn.role == "user" and not run.redactions else turn
+            for turn in run.turns
+        ],
+        configuration=run.configuration
+        and {k: v for k, v in run.configuration.items() if k in _SETTINGS},
+        available_tools=None,
+        skill_discovery=None,
+        mcp_servers=None,
+        file_changes=None,
+        subagent_invocations=[
+            each if each.result is None else replace(each, result=_pared(each.result))
+            for each in run.subagent_invocations
+        ],
+    )
+
+
+def tool_keys(run: EvalResult) -> dict[str, str]:
+    """The key in `recorded_tools` of each tool under test, by its name."""
+    return {
+        key.removeprefix(_TOOL_INPUT): f"{key.removeprefix(_TOOL_INPUT)} {digest}"
+        for key, digest in (run.input_digests or {}).items()
+        if key.startswith(_TOOL_INPUT)
+    }
+
+
+def definitions(run: EvalResult) -> dict[str, ToolInfo]:
+    keys = tool_keys(run)
+    return {keys[tool.name]: tool for tool in run.available_tools or () if tool.name in keys}
+
+
+def with_its_tools(run: EvalResult, recorded: Mapping[str, ToolInfo] | None) -> EvalResult:
+    """Those under test and, by name alone, those of Copilot's own that worked."""
+    if run.available_tools is not None or recorded is None:
+        return run
+    tools = {
+        call.name: ToolInfo(name=call.name, description="", input_schema=None, server_name=None)
+        for call in run.all_tool_calls
+        if call.success
+    }
+    tools |= {name: recorded[key] for name, key in tool_keys(run).items() if key in recorded}
+    return replace(run, available_tools=list(tools.values()))

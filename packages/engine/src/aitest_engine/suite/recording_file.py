@@ -1,0 +1,76 @@
+"""The recording that a suite brings up to date."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from aitest_engine.folders import StrPath
+from aitest_engine.models.replay.paring import definitions, pared, tool_keys
+from aitest_engine.models.replay.recording import newly_recorded, recorded_under
+from aitest_engine.suite.destination import Destination
+from aitest_evidence import (
+    EvidenceError,
+    SuiteReport,
+    TestReport,
+    ToolInfo,
+    build_suite_report,
+    load_suite_report,
+)
+from aitest_evidence.io.reader import entry_texts
+from aitest_evidence.io.writer import write_recording
+
+
+class RecordingFile:
+    def __init__(self, path: StrPath, evidence: Destination, root: Path) -> None:
+        """Raises now, before any run is paid for, if the merge could not be made."""
+        self._destination = Destination(path, root)
+        self.path = self._destination.path
+        if self.path.resolve() == evidence.path.resolve():
+            raise EvidenceError(
+                f"{self.path} cannot be both the recording and the evidence. Name two files."
+            )
+        if obstacle := self._destination.obstacle("the recording"):
+            raise EvidenceError(f"The suite {obstacle} Name a file that can be written.")
+        self._read()
+        self.merged: set[tuple[str, int]] = set()
+
+    def _read(self) -> tuple[SuiteReport | None, list[bytes]]:
+        if not self.path.exists():
+            return None, []
+        return load_suite_report(self.path), entry_texts(self.path)
+
+    def merge(self, report: SuiteReport) -> None:
+        with self._destination.lock():  # Shards may finish together.
+            found, texts = self._read()
+            old = found or replace(report, tests=[], recorded_tools=None)
+            if not (new := newly_recorded(old, report)):
+                return
+            waiting = dict(new)
+            entries: list[tuple[TestReport, bytes | None]] = []
+            for entry, text in zip(old.tests, texts, strict=True):
+                if (case := recorded_under(entry)) in new:
+                    entries += ((each, None) for each in waiting.pop(case, ()))
+                else:
+                    entries.append((entry, text))
+            entries += ((each, None) for execution in waiting.values() for each in execution)
+            tests = [entry if text else pared(entry) for entry, text in entries]
+            recording = replace(
+                build_suite_report(tests, old.name),
+                # An entry of 4.1 has no time of its own, and is dated by these two.
+                timestamp=old.timestamp,
+                duration_ms=old.duration_ms,
+                is_recording=True,
+                recorded_tools=_tools_in_use([entry for entry, _ in entries], old),
+            )
+            write_recording(recording, self.path, (text for _, text in entries))
+            self.merged.update(new)
+
+
+def _tools_in_use(entries: list[TestReport], old: SuiteReport) -> dict[str, ToolInfo]:
+    runs = [entry.eval_result for entry in entries if entry.eval_result is not None]
+    known = {key: tool for run in runs for key, tool in definitions(run).items()}
+    known |= old.recorded_tools or {}
+    used = {key for run in runs for key in tool_keys(run).values()}
+    return {key: known[key] for key in sorted(used & known.keys())}

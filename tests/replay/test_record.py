@@ -1,0 +1,76 @@
+"""`--aitest-record`."""
+
+import pytest
+
+from aitest_evidence import EvidenceError, compare_reports, load_suite_report, merge_reports
+from aitest_evidence.io.reader import entry_texts
+from support.pytest_project import Project
+
+RECORD = "--aitest-record=evals/recording.json"
+REPLAY = "--aitest-replay=evals/recording.json"
+KEEP_UP = (RECORD, REPLAY, "--aitest-live-if-changed")
+LAMPS = """
+import os
+import pytest
+from agents import scripted
+from aitest_engine.testing import call, say
+
+def switch() -> str:
+    return 'It is on, {"role": "lamp"},"attachments":'
+
+switch.__doc__ = os.environ.get("ABOUT", "Switches the lamp.")
+
+@pytest.mark.parametrize("lamp", ["a", "b", "c"])
+async def test_lamp(copilot_eval, lamp):
+    agent = scripted(call("switch"), say("It is on."), tools=[switch])
+    if os.environ.get("BROKEN"):
+        agent = scripted(skill_directories=["missing"])
+    assert await copilot_eval(agent, "Switch " + os.environ.get(f"LAMP_{lamp}", lamp))
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    made = Project(tmp_path, test_lamps=LAMPS)
+    made.recording = tmp_path / "evals/recording.json"
+    first = made.run(*KEEP_UP)
+    assert (first.status, "has 3 new executions" in first.output) == (0, True), first.output
+    return made
+
+
+def test_only_what_went_live_changes(project):
+    whole, before = project.recording.read_bytes(), entry_texts(project.recording)
+    assert len(whole) < 3 * 5000
+    again = project.run(*KEEP_UP)
+    assert (again.status, "recording.json is unchanged" in again.output) == (0, True), again.output
+    assert project.run(RECORD, env={"BROKEN": "1"}).status == 1
+    assert project.recording.read_bytes() == whole
+
+    assert project.run(*KEEP_UP, "-n2", "-k", "not [c]", env={"LAMP_b": "it"}).status == 0
+    after = entry_texts(project.recording)
+    assert [old == new for old, new in zip(before, after, strict=True)] == [True, False, True]
+    replayed = project.run(REPLAY, env={"LAMP_b": "it"})
+    assert replayed.status == 0, replayed.output
+    assert {entry.eval_result.source for entry in replayed.report.tests} == {"replay"}
+
+
+def test_a_recording_opens_but_is_no_sample(project):
+    report = load_suite_report(project.recording)
+    run = report.tests[0].eval_result
+    assert (report.is_recording, run.available_tools, run.file_changes) == (True, None, None)
+    assert run.all_tool_calls[0].result == 'It is on, {"role": "lamp"},"attachments":'
+    assert [tool.description for tool in report.recorded_tools.values()] == ["Switches the lamp."]
+    with pytest.raises(EvidenceError, match="A recording cannot be compared"):
+        compare_reports(merge_reports([report]), report)
+    for option in ("resume", "baseline"):
+        refused = project.run(f"--aitest-{option}=evals/recording.json")
+        assert (refused.status, "A recording cannot be" in refused.output) == (4, True)
+
+
+@pytest.mark.parametrize("target", ["notes.json", "out/results.json", "."])
+def test_a_file_that_cannot_take_the_runs_is_refused_before_any(tmp_path, target):
+    project = Project(tmp_path, test_lamps=LAMPS, conftest="")
+    project.write("notes.json", '{"mine": 1}')
+    refused = project.run(f"--aitest-record={target}")
+    assert (refused.status, "passed" in refused.output) == (4, False), refused.output
+    assert (tmp_path / "notes.json").read_text() == '{"mine": 1}'
