@@ -1,7 +1,8 @@
 """An MCP server over stdio that can misbehave on request.
 
 It speaks the protocol by hand, since the official package starts slowly and refuses to send
-malformed results. PROBE_START chooses how it starts: `slow`, `hang` or `crash`.
+malformed results. PROBE_START chooses how it starts: `slow`, `hang` or `crash`. PROBE_TOOLS
+names tools, with commas between them, to have in place of the usual ones.
 """
 
 import base64
@@ -98,6 +99,8 @@ if __name__ == "__main__":
     if pid_file := os.environ.get("PROBE_PID_FILE"):
         with open(pid_file, "w", encoding="utf-8") as file:  # noqa: PTH123
             file.write(str(os.getpid()))
+    if names := os.environ.get("PROBE_TOOLS"):
+        TOOLS = dict.fromkeys(names.split(","), TOOLS["echo"])
     match os.environ.get("PROBE_START"):
         case "crash":
             sys.exit("probe: the database is missing")

@@ -35,6 +35,7 @@ from aitest_evidence import (
     ToolInfo,
     Turn,
 )
+from aitest_evidence.records.tool_names import joined_name
 from aitest_evidence.totals import known_total
 
 _DESCRIBED_SKILL = re.compile(r"<skill>\s*<name>(.*?)</name>\s*<description>")
@@ -259,7 +260,7 @@ def _name_servers(turns: list[Turn], tools: list[ToolInfo] | None) -> None:
     for call in (call for turn in turns for call in turn.tool_calls if call.mcp_server is None):
         if server := servers.get(call.name):
             call.mcp_server = server
-            call.mcp_tool = call.name.removeprefix(f"{server.replace('.', '-')}-")
+            call.mcp_tool = call.name.removeprefix(joined_name(server, ""))
 
 
 def _subagent_outcome(
@@ -275,7 +276,7 @@ def _subagent_outcome(
 
 def _with_servers(tools: list[ToolInfo] | None, servers: Iterable[str]) -> list[ToolInfo] | None:
     """On the wire, only its name tells which server a tool is from."""
-    prefixes = {f"{name.replace('.', '-')}-": name for name in sorted(servers, reverse=True)}
+    prefixes = {joined_name(name, ""): name for name in sorted(servers, reverse=True)}
     return tools and [
         msgspec.structs.replace(
             tool, server_name=next((prefixes[p] for p in prefixes if tool.name.startswith(p)), None)

@@ -16,6 +16,7 @@ from msgspec import Meta
 from aitest_engine.config.custom_agents import session_agent
 from aitest_engine.config.interventions import Fault
 from aitest_engine.config.permission_request import SdkPermissionHandler
+from aitest_engine.config.server_settings import check_server_keys
 from aitest_engine.tools import adapt_tools
 from aitest_engine.wire.script import ScriptedModel
 from aitest_evidence.mapping import Place, map_leaves
@@ -200,6 +201,7 @@ def _check_model(fields: Mapping[str, Any]) -> None:
 
 def _check_servers_and_agents(fields: Mapping[str, Any]) -> None:
     for name, server in fields["mcp_servers"].items():
+        check_server_keys(name, server)
         if not server.get("command") and not server.get("url"):
             raise ValueError(f"The MCP server {name!r} needs a command or a url.")
     if fields["plugin_directories"] and fields["client_mode"] == "empty":

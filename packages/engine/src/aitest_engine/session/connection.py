@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -29,7 +29,6 @@ from aitest_engine.session.subagent_watch import SubagentWatch
 from aitest_engine.session.tool_hooks import ToolHooks
 from aitest_engine.session.traffic import Traffic
 from aitest_engine.tools.base import LocalTool, ToolOutput
-from aitest_evidence import McpServerStatus
 
 if TYPE_CHECKING:  # These import the SDK, which is slow, and is done while the runtime starts.
     import httpx
@@ -101,14 +100,14 @@ class Connection:
         options["managed_settings"] = asking_about_every_call(options.get("managed_settings"))
         self.sdk = await self._create(setup.id, options)
 
-    async def try_servers(self, servers: Mapping[str, Any]) -> list[McpServerStatus]:
-        """Start `servers` in a session of their own, stop them again, and say how they fared."""
+    @asynccontextmanager
+    async def trial_of(self, servers: Mapping[str, Any]) -> AsyncIterator[SdkSession]:
+        """A session of their own for `servers`. After an error, `close` ends it."""
         trial = str(uuid.uuid4())
         self._markers.add(trial)
         options = self.setup.options() | dict.fromkeys(("custom_agents", "plugin_directories"))
-        listed = await (await self._create(trial, options | {"mcp_servers": servers})).servers()
+        yield await self._create(trial, options | {"mcp_servers": servers})
         await self._detach(trial)
-        return [server.status for server in listed if server.status.name in servers]
 
     async def _create(self, session_id: str, options: Mapping[str, Any]) -> SdkSession:
         async def create() -> SdkSession | Exception:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -13,17 +13,20 @@ import anyio
 
 from aitest_engine.callbacks import in_thread
 from aitest_engine.capture import events as ev
+from aitest_engine.config.server_settings import chosen_tools
 from aitest_engine.errors import RunStopped
 from aitest_engine.session.connection import Connection
 from aitest_engine.session.dropped_skills import dropped_from_folders, dropped_from_plugin, refusal
 from aitest_engine.session.github_server import GITHUB_SERVER, is_github_tool
+from aitest_engine.session.name_clashes import name_clash
 from aitest_engine.tools.cli import CLITool
 from aitest_evidence import InstructionFile, McpServerStatus, SkillDiscovery, ToolInfo
 from aitest_evidence.records.result import with_same_job
+from aitest_evidence.records.tool_names import joined_name
 from aitest_evidence.text import did_you_mean
 
 if TYPE_CHECKING:
-    from aitest_engine.runtime.sdk_session import InstructionSource
+    from aitest_engine.runtime.sdk_session import InstructionSource, SdkSession
 
 _UNKNOWN_TOOL = re.compile(r'Unknown tool name in the tool (allow|excluded)list: "(.*)"')
 _DISABLED_TOOLS = "Disabled tools: "
@@ -63,6 +66,19 @@ def _unknown(option: str, name: str, kind: str, known: Iterable[str]) -> str:
     return f"{option} names {name!r}, but there is no such {kind}.{did_you_mean(name, known)}"
 
 
+async def _tools_by_server(
+    sdk: SdkSession, servers: Mapping[str, Any], statuses: Iterable[McpServerStatus]
+) -> dict[str, list[str]]:
+    """The tools that each server's settings let through. Each one that they name must exist."""
+    tools = {}
+    for name in (s.name for s in statuses if s.status == "connected" and s.name in servers):
+        listed = await sdk.tools_of_server(name)
+        for tool in sorted(set(servers[name].get("tools") or ()) - listed - {"*"}):
+            _fail(_unknown(f"The MCP server {name!r}", tool, "tool", listed))
+        tools[name] = chosen_tools(servers[name], listed)
+    return tools
+
+
 async def _failure_of(check: Awaitable[None]) -> Exception | None:
     try:
         await check
@@ -78,6 +94,7 @@ class Preflight:
         self._connection, self._inventory = connection, inventory
         self._setup, self._agent = connection.setup, connection.setup.agent
         self._sdk, self._log = connection.sdk, connection.message.log
+        self._subagents_tools: list[dict[str, list[str]]] = []
 
     async def run(self) -> None:
         self._check_programs()
@@ -126,8 +143,11 @@ class Preflight:
             await self._sdk.select_agent(active)
         for agent in setup.agents:
             # The runtime would start these only once the model has been paid to dispatch it.
-            if agent.get("mcp_servers") and agent["name"] != active:
-                self._refuse_failed(await self._connection.try_servers(agent["mcp_servers"]))
+            if (servers := agent.get("mcp_servers")) and agent["name"] != active:
+                async with self._connection.trial_of(servers) as trial:
+                    statuses = [s.status for s in await trial.servers() if s.status.name in servers]
+                    self._refuse_failed(statuses)
+                    self._subagents_tools.append(await _tools_by_server(trial, servers, statuses))
 
     def _refuse_failed(self, servers: Iterable[McpServerStatus]) -> None:
         for server in servers:
@@ -145,14 +165,23 @@ class Preflight:
         self._refuse_failed(server.status for server in listed if not server.is_copilots_own)
         for name in setup.servers.keys() - {server.name for server in inventory.servers}:
             _fail(f"The runtime dropped the MCP server {name!r}. Check its name and its settings.")
-        for name, server in setup.servers.items():
-            if "*" not in (chosen := server.get("tools") or ["*"]):
-                offered = await self._sdk.tools_of_server(name)
-                for tool in sorted(set(chosen) - offered):
-                    _fail(_unknown(f"The MCP server {name!r}", tool, "tool", offered))
+        active = next((a for a in setup.agents if a["name"] == self._agent.active_agent), {})
+        servers = {**setup.servers, **(active.get("mcp_servers") or {})}
+        by_server = await _tools_by_server(self._sdk, servers, inventory.servers)
         await self._sdk.initialize_tools()
         inventory.tools = await self._sdk.tools()
+        self._check_clashes(by_server)
         self._check_tool_names()
+
+    def _check_clashes(self, by_server: dict[str, list[str]]) -> None:
+        own = [tool.name for tool in self._setup.tools]
+        offered = {tool.name for tool in self._inventory.tools or ()}
+        if clash := name_clash(by_server, own, offered):
+            _fail(clash)
+        for of_subagent in self._subagents_tools:
+            theirs = {joined_name(s, tool) for s, tools in of_subagent.items() for tool in tools}
+            if clash := name_clash(by_server | of_subagent, own, theirs):
+                _fail(clash)
 
     def _check_tool_names(self, *, with_github: bool = False) -> None:
         notices = [notice.message for notice in self._log.payloads(ev.ConfigurationNotice)]
@@ -162,7 +191,7 @@ class Preflight:
                 known.update(notice.removeprefix(_DISABLED_TOOLS).split(", "))
         # The tools of a subagent's own servers exist only once it runs.
         agents = self._inventory.agents
-        later = tuple(f"{name}-" for agent in agents for name in agent.get("mcpServers") or ())
+        later = tuple(joined_name(name, "") for a in agents for name in a.get("mcpServers") or ())
         offered = {tool.name for tool in self._inventory.tools or ()}
         for fault in self._agent.faults:
             if offered.isdisjoint(with_same_job(fault.tool)) and not fault.tool.startswith(later):

@@ -10,6 +10,7 @@ from typing import Any
 
 from aitest_engine.config.custom_agents import session_agent
 from aitest_engine.config.fields import AgentConfig
+from aitest_engine.config.server_settings import call_timeout_ms, check_server_keys
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.answers import evals_in, folders_under_test
 from aitest_engine.guards.environment import ChildVariables
@@ -189,6 +190,7 @@ class Setup:
     def _servers(self, servers: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
         environment, resolved = self.environment, {}
         for name, given in servers.items():
+            check_server_keys(name, given)
             server, _ = resolve_server(
                 name, given, {**environment.parent, **self.agent.env}, self.temporary
             )
@@ -196,6 +198,7 @@ class Setup:
                 # A server is the user's own program, and inherits what it would outside a test.
                 inherited = {**environment.hidden, **environment.of_session, **self._for_git}
                 server["env"] = {**inherited, **server["env"]}
+            server.setdefault("timeout", call_timeout_ms(self.agent.timeout_s))
             resolved[name] = server
         return resolved
 
