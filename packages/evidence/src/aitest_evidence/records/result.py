@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from aitest_evidence.json_values import json_equal
+from aitest_evidence.records.call_order import why_not_in_order
 from aitest_evidence.records.parts import (
     DiscoveredSkill,
     FileChange,
@@ -25,6 +26,7 @@ from aitest_evidence.records.parts import (
     Turn,
     UsageInfo,
 )
+from aitest_evidence.records.tool_names import joined_name
 from aitest_evidence.records.versions import Added
 from aitest_evidence.records.workspace import Workspace
 from aitest_evidence.redaction.routes import Record, redacted
@@ -261,13 +263,26 @@ class EvalResult(Record, kw_only=True, dict=True):
     def tool_was_called_from_server(self, server: str, tool: str) -> bool:
         """Whether the model called the MCP server's tool, by the names that the server uses."""
         if self.source is None:  # 4.0 has only the joined name.
-            return self.tool_was_called(f"{server}-{tool}".replace(".", "-"))
+            return self.tool_was_called(joined_name(server, tool))
         return any((c.mcp_server, c.mcp_tool) == (server, tool) for c in self.all_tool_calls)
 
     def tool_call_arg(self, name: str, arg: str) -> Any:
         """An argument of the tool's first call; None if there is no such call or argument."""
         calls = self.tool_calls_for(name)
         return calls[0].arguments.get(arg) if calls else None
+
+    def assert_tools_called_in_order(self, *names: str) -> None:
+        """Fail unless the model called each tool in a later reply than the one before it.
+
+        Other calls may come between them. The calls of one reply run at once, so have no order.
+        """
+        __tracebackhide__ = True
+        if not names or not all(isinstance(name, str) for name in names):
+            raise TypeError('Give each name as an argument: assert_tools_called_in_order("a", "b")')
+        if reason := why_not_in_order(self.turns, names, _offered_tools(self)):
+            ending = "" if self.success else f"\nAlso, {_ending(self)}"
+            order = ", then ".join(map(repr, names))
+            raise _failure(self, f"Expected calls of {order}, but {reason}{ending}")
 
     def tool_images_for(self, name: str) -> list[ImageContent]:
         """Every image that the tool returned, in order."""
