@@ -96,6 +96,21 @@ async def test_no_tool_reads_a_skills_evals(serve, tmp_path, model):
     assert told[:7] == [c.model_view or c.result for c in (nothing, *found)]
 
 
+async def test_evals_kept_in_other_places_of_a_skill_are_hidden_too(serve, tmp_path):
+    skill = write_skill(tmp_path, "refunds")
+    write_files(skill, dict.fromkeys(("eval.yaml", "Evals/a", "tests/eval.yml"), ANSWER))
+    write_files(skill, dict.fromkeys(("evals.md", "tests/test_a.py"), "a drawer"))
+    search = call("grep", pattern="drawer", paths=str(skill), output_mode="content")
+    steps = [call("skill", skill="refunds"), shell(f"grep -rs drawer {skill}"), search]
+    server = serve([*steps, say("Done.")])
+    assert_whole(await run_copilot(served(server, skill_directories=[skill]), "Go."))
+    named = set(re.findall(rf"{skill}/([\w./]+)", sent(server)[-1]))
+    assert (named - {"SKILL.md"}, ANSWER in sent(server)[-1]) == (
+        {"evals.md", "tests/test_a.py"},
+        False,
+    )
+
+
 async def test_a_slash_command_does_not_list_the_evals(serve, tmp_path):
     skill, server = skill_with_evals(tmp_path), serve([say("Done.")])
     result = await run_copilot(served(server, skill_directories=[skill]), "/refunds two")

@@ -14,7 +14,8 @@ from aitest_engine.guards.paths import real
 from aitest_engine.loaders import Plugin, load_plugin
 from aitest_engine.loaders.skills import skill_files
 
-_EVALS = re.compile(r"evals|evals?\.(json|ya?ml)", re.IGNORECASE)
+_EVALS = re.compile(r"(tests[/\\])?(evals|evals?\.(json|ya?ml))(?=[/\\]|$)", re.IGNORECASE)
+"""The start of a path in a skill's folder."""
 _LISTING = re.compile(
     r"(<skill-context [^\n]*>\nBase directory for this skill: ([^\n]+)\n\n)"
     r"((?:(?:Summarized directories|Additional skill files[^\n]*):\n(?:  [^\n]*\n)+)+)\n"
@@ -41,7 +42,8 @@ def folders_under_test(agent: AgentConfig, plugins: Collection[Plugin]) -> set[P
 
 
 def evals_in(folders: Iterable[Path]) -> set[Path]:
-    paths = (folder / name for folder in folders for name in _names(folder))
+    places = (place for folder in folders for place in (folder, folder / "tests"))
+    paths = (place / name for place in places for name in _names(place))
     return {real(path) for path in paths if _EVALS.fullmatch(path.name) and os.path.exists(path)}
 
 
@@ -69,7 +71,7 @@ def _shorter_listing(match: re.Match[str]) -> str:
 
     def is_of_evals(line: str) -> bool:
         relative = line.removeprefix("  - ").removeprefix(folder).lstrip("/\\")
-        return bool(_EVALS.fullmatch(re.split(r"[/\\\n]", relative)[0]))
+        return bool(_EVALS.match(relative))
 
     kept = "".join(line for line in listing.splitlines(keepends=True) if not is_of_evals(line))
     kept = _EMPTY_HEADING.sub("", kept)
