@@ -161,6 +161,9 @@ class Preflight:
     async def _check_servers_and_tools(self) -> None:
         setup, inventory = self._setup, self._inventory
         listed = await self._sdk.servers() if setup.starts_processes or setup.route.hosted else []
+        if GITHUB_SERVER not in setup.servers:  # Keeping it out makes the runtime list it.
+            kept_out = (GITHUB_SERVER, "disabled")
+            listed = [s for s in listed if (s.status.name, s.status.status) != kept_out]
         inventory.servers = [server.status for server in listed]
         self._refuse_failed(server.status for server in listed if not server.is_copilots_own)
         for name in setup.servers.keys() - {server.name for server in inventory.servers}:
