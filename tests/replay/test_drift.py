@@ -89,6 +89,44 @@ async def test_each_changed_input_is_named_before_any_tool_runs(serve, tmp_path)
     assert len(server.requests) == 2
 
 
+async def test_a_changed_input_is_shown_with_advice_that_works(tmp_path):
+    def today(word, number):
+        def look(limit: int = number) -> None: ...
+
+        look.__doc__ = f"Look {word}."
+        write(tmp_path / "AGENTS.md", f"# Rules\nBe {word}.\n")
+        return {
+            "instructions": {"instructions": f"Call port {number}."},
+            "tool": {"tools": [look]},
+            "agent": {"custom_agents": [agent_named("clerk", prompt=f"Count {word}.")]},
+        }
+
+    then = {name: value for part in today("fast", 41234).values() for name, value in part.items()}
+    agent = scripted(workspace_template=tmp_path, **then)
+    recorded = await run_copilot(agent, "Use job 73011.")
+
+    async def error(prompt="Use job 73011.", **fields):
+        result = await replay(recorded, replace(agent, **fields), prompt)
+        assert_drift(result)
+        return result.error.partition("\n")[2]
+
+    assert await error("Use job 98765.") == (
+        "In the prompt:\n--- recorded\n+++ now\n-Use job 73011.\n+Use job 98765.\n"
+        r"If it differs on every run, add replay_ignore=[r'job \d[\d.]*']."
+    )
+    assert (await error("Drop job 73011.")).endswith("+Drop job 73011.")
+    now = today("slowly", 52345)
+    shown = await error(**now["instructions"])
+    assert "-Call port 41234.\n+Call port 52345.\nA value here cannot be ignored." in shown
+    assert "'AGENTS.md':\n--- recorded\n+++ now\n-Be fast.\n+Be slowly." in shown
+    shown = await error(**now["tool"], **now["agent"])
+    assert "-prompt: Count fast.\n+prompt: Count slowly." in shown
+    assert "-description: Look fast.\n+description: Look slowly." in shown
+    assert '+   "default": 52345' in shown
+    recorded.available_tools = recorded.effective_system_prompt = None
+    assert await error(**now["tool"]) == ""
+
+
 async def test_a_script_never_stands_in_for_a_model():
     recorded = await run_copilot(scripted(model="gpt-4.1"), "Go.")
     assert_drift(await replay(recorded, CopilotEval(model="gpt-4.1")), "scripted model is gone")
@@ -128,6 +166,8 @@ async def test_a_changed_result_stops_the_run(then, now, words):
     assert "A second pass is enough" in result.error
     assert len(result.error) < 900
     assert later == ["acted"]
+    assert "replay_ignore" not in result.error
+    assert (result.capture_errors, result.model_failures) == ([], [])
 
 
 async def test_a_subagents_changed_exit_code_is_drift():
@@ -187,7 +227,9 @@ async def test_what_cannot_be_replayed_is_refused_with_the_reason(serve, request
     assert_drift(await run_copilot(agent, "Go.", harness=replaying()), "has no recording")
     compacted, incomplete = saved(*[await run_copilot(agent, "Go.")] * 2)
     compacted.compactions = 1
-    assert_drift(await replay(compacted, agent), "compacted")
+    refused = await replay(compacted, agent)
+    assert_drift(refused, "compacted", "can go live")
+    assert "Record it again" not in refused.error
     incomplete.evidence_complete, incomplete.capture_errors = False, ["A model reply is missing"]
     assert_drift(await replay(incomplete, agent), "incomplete (A model reply is missing)")
     old = load_suite_report(request.path.parents[1] / "evidence" / "schema-4.0.json")

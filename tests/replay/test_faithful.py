@@ -1,16 +1,19 @@
 """What must replay, on the real runtime."""
 
+import itertools
+import json
 import re
 import shutil
 import sys
 import threading
-import uuid
 from dataclasses import replace
 
 import pytest
 
 from aitest_engine import CopilotEval, Harness, ScriptedModel, open_session, run_copilot, run_many
 from aitest_engine.testing import Usage, call, say
+from aitest_engine.wire.messages import Reply
+from aitest_evidence import Replacement
 from support.hosted import HostedCopilot
 from support.model_server import WIRES, HttpError
 from support.probe_server import probe
@@ -221,11 +224,11 @@ async def test_the_order_of_search_results_is_no_drift(tmp_path):
 
 
 async def test_an_ignored_value_is_carried_into_later_calls():
-    tickets = []
+    tickets, numbers = [], itertools.count(70001)
 
     def open_ticket() -> str:
         """Open a ticket."""
-        tickets.append(uuid.uuid4().hex)
+        tickets.append(str(next(numbers)))
         return f"id: {tickets[-1]}"
 
     def close_ticket(ticket: str) -> str:
@@ -236,9 +239,12 @@ async def test_an_ignored_value_is_carried_into_later_calls():
     model = reacting(call("open_ticket"), lambda r: call("close_ticket", ticket=r.last_result[4:]))
     agent = CopilotEval(provider=model, tools=[open_ticket, close_ticket])
     recorded = await record(agent)
-    assert_replayed(await replay(recorded, replace(agent, replay_ignore=[r"id: \w+"])))
-    assert tickets == []
-    assert_drift(await replay(recorded, agent), "open_ticket", "replay_ignore")
+    drifted = await replay(recorded, agent)
+    assert_drift(drifted, "open_ticket", r"add replay_ignore=[r'id: \d[\d.]*'].")
+    result = await replay(recorded, replace(agent, replay_ignore=[r"id: \d[\d.]*"]))
+    assert_replayed(result)
+    assert tickets == ["70002"]
+    assert Replacement(kind="ignored", recorded="70001", now="70003") in result.replacements
 
 
 async def test_a_port_in_the_prompt_is_ignored_and_carried_also_as_a_number():
@@ -349,3 +355,99 @@ async def test_many_runs_are_matched_by_prompt_in_any_order():
     added, *results = await run_many([(agent, "New."), *cases], 3, harness=harness)
     assert_drift(added, "the prompt changed")
     assert [(r.source, r.final_response) for r in results] == [("replay", p) for _, p in cases]
+
+
+async def test_a_folder_that_is_escaped_in_json_is_no_drift(tmp_path):
+    def in_folder(name):
+        path = tmp_path / name
+
+        def where() -> str:
+            """Name the folder."""
+            escaped = json.dumps(str(path))
+            return f"{path} {escaped} {json.dumps(escaped)} " + escaped.replace("/", "\\/")
+
+        return scripted(call("where"), tools=[where]), {"data": path}
+
+    agent, folders = in_folder("café")
+    result = await record(agent, folders=folders)
+    for agent, folders in map(in_folder, ["plain", 'Zoë "Z"']):
+        result = await replay(result, agent, folders=folders)
+        assert_replayed(result)
+
+
+async def test_a_claude_run_that_searched_for_tools_replays(monkeypatch):
+    def tool(number):
+        def look() -> str:
+            """Look."""
+            return f"Shelf {number}."
+
+        look.__name__ = f"shelf_{number}"
+        return look
+
+    agent = CopilotEval(model="claude-sonnet-4.6", tools=[*map(tool, range(40))])
+    searches = [call("tool_search_tool", pattern=each) for each in ("shelf_3", "none", "(")]
+    steps = [say("Hello."), searches, call("shelf_3"), say("Done.")]
+
+    async def talk(agent, harness=None):
+        async with open_session(agent, harness=harness) as chat:
+            return [await chat.send("Hello."), await chat.send("Look.")]
+
+    with HostedCopilot(steps) as hosted, monkeypatch.context() as patch:
+        hosted.log_in(patch)
+        # The real service turns it on by itself.
+        recorded = await talk(replace(agent, extra_config={"tool_search": {"enabled": True}}))
+    assert "tool_reference" in recorded[1].all_tool_calls[0].model_view
+    first, second = await talk(agent, replaying(*recorded))
+    assert_replayed(first)
+    assert_replayed(second)
+    assert second.all_tool_calls[-1].result == "Shelf 3."
+    recorded[1].all_tool_calls[0].result = "Found 1 matching tool(s): shelf_3"
+    assert_drift((await talk(agent, replaying(*recorded)))[1], "tool_search_tool")
+
+
+def cut(text):
+    return Reply(text=text, finish_reason="length")
+
+
+@pytest.mark.parametrize("wire", WIRES)
+async def test_a_reply_that_was_continued_or_blocked_ends_as_it_did(serve, wire):
+    blocked = "refusal" if wire == "anthropic" else "content_filter"
+    scripts = [
+        ("completed", [cut("Left, "), cut("then "), say("right.")]),
+        ("completed", [cut("First, "), shell("echo hi"), say("Done.")]),
+        ("reply_cut", [cut("More. ")] * 9),
+        ("reply_cut", [cut("")] * 9),
+        (
+            "reply_blocked",
+            [shell("echo hi"), *[Reply(text="", finish_reason=blocked)] * 9],
+        ),
+        ("reply_blocked", [Reply(text="I cannot.", finish_reason="refusal")] * 9),
+    ]
+    for ending, script in scripts:
+        agent = served(serve(script), wire)
+        recorded = await run_copilot(agent, "Go.")
+        result = await replay(recorded, agent)
+        assert (recorded.stop_reason, result.stop_reason) == (ending, ending), result.error
+        assert result.all_responses == recorded.all_responses
+        assert (result.error, result.total_tokens) == (recorded.error, recorded.total_tokens)
+
+
+async def test_a_continued_reply_of_schema_4_1_replays(serve):
+    agent = served(serve([cut("Left, "), say("then right.")]))
+    recorded = await record(agent)
+    recorded.turns = [turn for turn in recorded.turns if turn.role != "system"]
+    for turn in recorded.turns:
+        turn.finish_reason = None
+    recorded.reasoning_turns = None
+    result = await replay(recorded, agent)
+    assert_replayed(result)
+    assert result.final_response == "Left, then right."
+
+
+async def test_audio_and_binary_resources_replay():
+    audio = {"type": "audio", "mimeType": "audio/wav", "data": "UklGRg=="}
+    file = {"uri": "file:///a.bin", "mimeType": "application/zip", "blob": "/wAB"}
+    parts = [audio, {"type": "resource", "resource": file}]
+    agent = scripted(call("probe-raw", result={"content": parts}), mcp_servers={"probe": probe()})
+    result = await replay(await run_copilot(agent, "Go."), agent)
+    assert (result.source, result.stop_reason) == ("replay", "completed"), result.error

@@ -27,6 +27,7 @@ from aitest_evidence import (
     InstructionFile,
     McpServerStatus,
     Permission,
+    Replacement,
     SkillDiscovery,
     SkillInvocation,
     Source,
@@ -86,7 +87,10 @@ class _Tree:
                 seen.add(event.id)
                 self._events[event.agent_id].append(event)
         limit = facts.error if facts.stop_reason in HELD_ENDINGS else None
-        self._transcripts = {id_: Transcript(own, limit) for id_, own in self._events.items()}
+        self._transcripts = {
+            id_: Transcript(own, limit, is_replay=facts.source == "replay")
+            for id_, own in self._events.items()
+        }
         self._starts: dict[str, ev.SubagentStarted] = {}
         self._children: dict[str | None, list[str]] = defaultdict(list)
         self._link(facts.earlier_subagents)
@@ -144,6 +148,7 @@ class _Tree:
             cost = 0.0 if facts.source == "replay" else facts.prices.cost(usage)
             usage.cost_usd = cost and round(cost, 12)
         _name_servers(own.turns, facts.tools)
+        is_replay = facts.source == "replay" and agent_id is None
         permissions = payloads_of(events, Permission) + [p for c in children for p in c.permissions]
         return EvalResult(
             run_id=facts.run_id,
@@ -185,6 +190,7 @@ class _Tree:
             skill_discovery=_with_descriptions_sent(facts.skills, own.system_prompt),
             instruction_files=facts.instruction_files,
             input_digests=facts.input_digests,
+            replacements=payloads_of(events, Replacement) if is_replay else None,
             available_tools=facts.tools,
             effective_system_prompt=own.system_prompt,
             assertions=[],

@@ -62,7 +62,10 @@ class _Counts:
 class Transcript:
     """What one agent said and did. Each kind of event has a method below."""
 
-    def __init__(self, events: Sequence[ev.Event], limit_reached: str | None) -> None:
+    def __init__(
+        self, events: Sequence[ev.Event], limit_reached: str | None, *, is_replay: bool = False
+    ) -> None:
+        self._is_replay = is_replay
         self.turns: list[Turn] = []
         self.usage: list[UsageInfo] = []
         self.failures: list[ModelFailure] = []
@@ -119,7 +122,8 @@ class Transcript:
     def usage_is_whole(self) -> bool:
         """Whether each request that may have been paid for has its usage."""
         counts = self._counts
-        answered = max(counts.succeeded, len(self._replies), counts.started - counts.failed)
+        sent = 0 if self._is_replay else counts.started - counts.failed  # A replay sends none.
+        answered = max(counts.succeeded, len(self._replies), sent)
         return counts.usage >= answered and counts.compacted >= counts.compacting
 
     @singledispatchmethod
@@ -323,7 +327,7 @@ class Transcript:
     def _complete(
         self, call: CallState, completed: ev.ToolCompleted, time: datetime | None
     ) -> None:
-        call.completed, call.ended = completed, time
+        call.completed, call.ended = completed, call.ended or time
         self._tool_turns.append((self._add_turn("tool", "", time), call))
         if file := spill_file(completed):
             self._spilled[file] = call
@@ -347,6 +351,9 @@ class Transcript:
             _annotate([self._spilled[note.file]], note)
         elif calls := self._calls_with(note.call_id or ""):
             _annotate(calls, note)
+            # The runtime reports the end of a tool of ours later, and not always in order.
+            if isinstance(note, ev.WholeOutput) and note.images is not None:
+                calls[0].ended = calls[0].ended or time
         else:
             self._notes.append(note)
 
@@ -360,10 +367,12 @@ class Transcript:
     @_apply.register
     def _request_finished(self, finished: ev.RequestFinished, time: datetime | None) -> None:
         self._counts.succeeded += finished.outcome == "success"
-        self._counts.failed += finished.outcome in ("error", "rejected")
+        self._counts.failed += finished.outcome in ("error", "rejected") and not self._is_replay
 
     @_apply.register
     def _request_failed(self, failed: ev.RequestFailed, time: datetime | None) -> None:
+        if self._is_replay:  # That is only how the engine stops one.
+            return
         self.failures.append(
             ModelFailure(
                 model=failed.model, status_code=failed.status_code, message=failed.error_message

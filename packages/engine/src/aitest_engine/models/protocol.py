@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -11,7 +12,7 @@ from aitest_engine.capture.log import EventLog
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.config.prompt import Prompt
 from aitest_engine.errors import RunStopped
-from aitest_evidence import Source
+from aitest_evidence import Source, ToolInfo
 
 if TYPE_CHECKING:
     import httpx
@@ -39,7 +40,9 @@ class Inputs:
     """Takes some of them again, with another function to redact their texts."""
     folders: Mapping[str, str]
     """The folders whose paths differ between runs, by name."""
-    tool_names: Collection[str]
+    tools: Sequence[ToolInfo]
+    instruction_files: Sequence[tuple[str, str]]
+    """The name and the text of each."""
     workspace: Path
     large_outputs: Path
     """Where the runtime puts an output that is too long for the model."""
@@ -68,6 +71,9 @@ class MessageInFlight(Protocol):
     def log(self) -> EventLog: ...
 
     @property
+    def started_at(self) -> datetime: ...
+
+    @property
     def is_halted(self) -> bool: ...
 
 
@@ -90,6 +96,10 @@ class Model(Protocol):
     def fault(self, tool: str) -> str | None:
         """The error with which a call of this tool is to fail without running, if it is to."""
         return None
+
+    async def before_call(self, call_id: str | None, agent_id: str | None) -> None:
+        """This call has been permitted, and runs once this returns."""
+        return
 
     async def respond(
         self, request: httpx.Request, origin: Origin, forward: Forward

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import time
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -49,6 +50,7 @@ def saved_configuration(
         "working_directory": str(workspace) if workspace else agent.working_directory,
         **({"faults": list(map(asdict, agent.faults))} if agent.faults else {}),
         "folders": dict(folders),
+        "utc_offset_s": time.localtime().tm_gmtoff,
         "tools": [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
             for tool in tools

@@ -53,6 +53,7 @@ class Connection:
         retire_runtime: Callable[[], None],
     ) -> None:
         self.setup, self.runtime, self.message = setup, runtime, first
+        self._model = model
         self._tasks, self._retire_runtime = tasks, retire_runtime
         self.subagents: dict[str, ev.SubagentStarted] = {}
         self.subagent_watch = SubagentWatch(
@@ -167,7 +168,9 @@ class Connection:
             return
         denial: str | None
         try:
-            denial = await self.hooks.denial(data["permissionRequest"], raw.get("agentId"))
+            request, agent_id = data["permissionRequest"], raw.get("agentId")
+            if (denial := await self.hooks.denial(request, agent_id)) is None:
+                await self._model.before_call(request.get("toolCallId"), agent_id)
         except Exception as error:
             denial = f"A request for permission could not be read, and was denied: {error!r}"
             self.message.log.note(ev.Gap(denial))

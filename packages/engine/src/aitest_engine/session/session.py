@@ -286,7 +286,8 @@ class Session:
             digests=digests(self._redactor.text),
             digests_with=digests,
             folders=folders,
-            tool_names=[tool.name for tool in inventory.tools or ()],
+            tools=inventory.tools or (),
+            instruction_files=[(Path(s.path).name, s.content) for s in inventory.instructions],
             workspace=setup.workspace,
             large_outputs=setup.large_outputs,
         )

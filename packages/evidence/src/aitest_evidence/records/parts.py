@@ -311,3 +311,14 @@ class FileChange(Record, kw_only=True, gc=False):
     """Its size in bytes; null if it was deleted."""
     sha256: str | None
     """The SHA-256 of its content, or of a link's target text; null if it was deleted."""
+
+
+class Replacement(Record, kw_only=True, gc=False):
+    """One value of a recording for which a replay took today's."""
+
+    kind: str
+    """`time`, `id` or `port`; or `ignored`, for a match of `replay_ignore`."""
+    recorded: str
+    """The value in the recording."""
+    now: str
+    """The value in this run."""

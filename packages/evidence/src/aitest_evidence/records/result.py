@@ -18,6 +18,7 @@ from aitest_evidence.records.parts import (
     McpServerStatus,
     ModelFailure,
     Permission,
+    Replacement,
     RequestAudit,
     SkillDiscovery,
     SkillInvocation,
@@ -158,6 +159,8 @@ class EvalResult(Record, kw_only=True, dict=True):
     """The instruction files that the runtime loaded."""
     input_digests: dict[str, str] | None
     """4.1. The SHA-256 of each input, under a key such as `prompt` or `skill:<name>`."""
+    replacements: Added[list[Replacement]] = None
+    """4.2. The values that were new in a replay, subagents' included; null in any other run."""
     available_tools: list[ToolInfo] | None
     """The tools on offer. Null if the start failed, or if a subagent's requests went unseen."""
     effective_system_prompt: str | None

@@ -1,32 +1,36 @@
-"""Compares what a tool returned today with what the model saw, less what always differs."""
+"""Compares what the model would be told today with what it saw, less what always differs."""
 
 from __future__ import annotations
 
-import difflib
 import os
 import re
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from aitest_engine.capture.outputs import is_preview
 from aitest_engine.guards.permissions import SHELL_TOOLS
+from aitest_engine.models.replay.advice import RECORD_AGAIN, explained, short_diff
+from aitest_engine.models.replay.randomness import has_values
+from aitest_engine.models.replay.recorded import TOOL_SEARCH, seen
 from aitest_engine.models.replay.translation import Translation
 from aitest_evidence import ToolCall
 from aitest_evidence.redaction.redactor import PLACEHOLDER
 
 _PREVIEW_LENGTH = 500
-_DIFF_LINES = 12
-_DIFF_WIDTH = 160
+_SIZE_PRECISION = 100
+# Enough for the last value of a preview to be whole.
+_HEAD_LENGTH = 2000
+# The times in the rest of a long output need not keep their length.
+_SIZE_TOLERANCE = 0.02
 
+_STAMP = re.compile(r"<current_datetime>[^<]*")
 # Names that the runtime or `mktemp` makes up, and that the model may quote in a later call.
 _MADE_UP_NAME = re.compile(r"(?:\d+-)?copilot-(?:tool-output|detached)-[\w-]+|\btmp\.\w{10}\b")
-_AGENT_ID = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
-_AGENT_TOOLS = ("task", "read_agent", "write_agent", "list_agents")
 _RUNTIME_WORDS = re.compile(
     r"(?<=shellId: )\d+|(?<=command with id: )\d+|(?<=Available tools that can be called are ).*"
 )
-_STATUS_TOOLS = (*_AGENT_TOOLS, "list_bash", "list_powershell")
+_STATUS_TOOLS = ("task", "read_agent", "write_agent", "list_agents", "list_bash", "list_powershell")
 _STATUS = re.compile(r"(?<=pid: )\d+|(?:(?<=elapsed: )|(?<=duration: )|(?<=\())\d+[hms][\d hms]*")
 # In a line of `ls -l`: links, owner, the size of a folder, and the time.
 _LISTING = re.compile(
@@ -42,84 +46,146 @@ _CHANCE = re.compile(
     r"|^( ?Date: +)\w{3} \w{3} \d+ [\d:]{8} \d{4} [+-]\d{4}$",
     re.MULTILINE,
 )
-_GIT_COMMAND = re.compile(r"\bgit\s")
-# Only where git puts one, since a number in a file that it shows has the same letters.
-_COMMIT = re.compile(
-    r"(?:^|(?<=^commit )|(?<=^\* )|(?<=now at )|(?<=\w\.\.))[0-9a-f]{7,40}\b"
-    r"|\b[0-9a-f]{7,40}(?=\] |\.\.\w)",
-    re.MULTILINE,
-)
 _SEARCH_TOOLS = ("grep", "rg", "glob")
 _SEARCH_COMMAND = re.compile(r"(?:^|[;&|(])\s*(?:find|fd|rg|grep +-\w*[rR]\w*) ", re.MULTILINE)
+_LINE_BREAK = "\x1e"  # Stands for one inside a text, where several texts are one to a line.
+
+
+class _Texts(NamedTuple):
+    """Both without the parts that are ignored."""
+
+    expected: str
+    found: str
 
 
 class Outputs:
+    """One message's."""
+
     def __init__(
         self, translation: Translation, ignore: Sequence[re.Pattern[str]], workspace: Path
     ) -> None:
         self._translation, self._ignore, self._workspace = translation, ignore, workspace
 
     def difference(self, then: ToolCall, now: ToolCall) -> str | None:
-        """How today's call differs from the recorded one, in words and a short diff."""
+        """How today's call differs from the recorded one, with a short diff and the remedy."""
         translation = self._translation
-        volatile = [*self._ignore, _MADE_UP_NAME, *[_AGENT_ID] * (now.name in _AGENT_TOOLS)]
-        volatile += [_COMMIT] * bool(_GIT_COMMAND.search(_command(now)))
         # The whole output first, since a preview may have only the start of a secret.
-        for old, new in dict.fromkeys([(then.result, now.result), (_seen(then), _seen(now))]):
+        for old, new in dict.fromkeys([(then.result, now.result), (seen(then), seen(now))]):
             translation.placeholders.shown(translation.text(old or ""), new or "")
-        diff = self._text_diff(then, now, volatile)
+        texts = self._differing_texts(then, now)
         changes = []
         if _outcome(then) != _outcome(now):
             changes.append(f"It {_outcome(then)} then, and {_outcome(now)} now.")
         if then.images != now.images:
-            changes.append(f"Its images differ ({len(then.images)} then, {len(now.images)} now).")
-        translation.learn(_seen(then), translation.redactor.text(_seen(now)), volatile)
-        return "\n".join([*changes, *diff]) or None
+            changes.append(
+                f"Its images differ ({len(then.images)} then, {len(now.images)} now). They are"
+                " compared byte for byte."
+            )
+        translation.learn(seen(then), translation.redactor.text(seen(now)), self._ignore)
+        translation.learn(seen(then), seen(now), [_MADE_UP_NAME], kind="id")
+        if changes:  # No pattern would help.
+            diff = short_diff(*texts) if texts else []
+            return "\n".join([*changes, *diff, RECORD_AGAIN])
+        return explained(*texts) if texts else None
 
-    def _text_diff(
-        self, then: ToolCall, now: ToolCall, volatile: list[re.Pattern[str]]
-    ) -> list[str]:
+    def difference_of_hooks(self, then: Sequence[str], now: Sequence[str]) -> str | None:
+        """The same for all that hooks told the model, in any order."""
         translation = self._translation
-        unordered = self._is_search(now)
 
-        def masked(text: str) -> str:
-            text = translation.redactor.text(text).replace("\r\n", "\n")
-            for pattern in (*volatile, _RUNTIME_WORDS, *[_STATUS] * (now.name in _STATUS_TOOLS)):
-                text = pattern.sub(lambda match: "<ignored>" * bool(match[0]), text)
-            text = PLACEHOLDER.sub("[REDACTED:]", text)
-            if now.name in SHELL_TOOLS:
-                text = _CHANCE.sub(r"\1\2<ignored>", _LISTING.sub(r"\1\3 \2 ", text))
-            return "\n".join(sorted(text.split("\n"))) if unordered else text
+        def as_lines(texts: Sequence[str]) -> str:
+            plain = (translation.redactor.text(translation.plain(text)) for text in texts)
+            return "\n".join(masked(t, self._ignore).replace("\n", _LINE_BREAK) for t in plain)
 
-        old, new, length = _seen(then), _seen(now), None
-        if is_preview(old) or is_preview(new):
-            whole = then.result or ""
-            # With parts of another length, the size and the preview's end move too.
-            if unordered or masked(translation.text(whole)) != whole:
-                old, new, length = (
-                    whole,
-                    now.result or "",
-                    _PREVIEW_LENGTH * is_preview(old) or None,
-                )
-        expected, found = masked(translation.text(old))[:length], masked(new)[:length]
+        found = as_lines(now)
+        expected = translation.values.paired(as_lines(then), found, unordered=True)
+        old, new = ({*text.split("\n")} - {""} for text in (expected, found))
+        if old == new:
+            return None
+        only = (
+            min(texts, default="").replace(_LINE_BREAK, "\n") for texts in (old - new, new - old)
+        )
+        return explained(*only)
+
+    def _differing_texts(self, then: ToolCall, now: ToolCall) -> _Texts | None:
+        translation, unordered = self._translation, self._is_search(now)
+        old, new = seen(then), seen(now)
+        if now.name == TOOL_SEARCH and then.result is not None:
+            old, new = then.result, now.result or ""  # Its other form is built as it is sent.
+        # With parts of another length, the size and the preview's end move too, and an output may
+        # cross the limit for a preview.
+        if _is_previewed(then) and _is_previewed(now):
+            if self._cleaned(translation.text(old), now) == self._cleaned(new, now):
+                return None
+            return self._differing_starts(then.result or "", now)
+        if _is_previewed(then) != _is_previewed(now) and then.result not in (None, now.result):
+            old, new = then.result or "", now.result or ""
+        return self._differing(old, new, now, unordered=unordered)
+
+    def _differing(self, old: str, new: str, call: ToolCall, *, unordered: bool) -> _Texts | None:
+        translation = self._translation
+        found = self._cleaned(new, call)
+        expected = self._paired(self._cleaned(translation.text(old), call), found, call, unordered)
+        order = _in_order if unordered else str
+        if _matches(order(expected), order(found)):
+            return None
         # A fixed text may name a folder that happened to be one of the recording's.
-        if _matches(expected, found) or _matches(expected, masked(translation.text(new))[:length]):
-            return []
-        return _short_diff(expected, found)
+        if _matches(order(expected), order(self._cleaned(translation.text(new), call))):
+            return None
+        return _Texts(order(expected), order(found))
+
+    def _differing_starts(self, whole: str, now: ToolCall) -> _Texts | None:
+        """Of a long output the model saw only the start and the size."""
+        old = self._cleaned(self._translation.text(whole), now)
+        new = self._cleaned(now.result or "", now)
+        if self._is_search(now):
+            old, new = _in_order(self._paired(old, new, now, unordered=True)), _in_order(new)
+        else:
+            head = self._paired(old[:_HEAD_LENGTH], new[:_HEAD_LENGTH], now, unordered=False)
+            old = head + old[_HEAD_LENGTH:]
+        texts = _Texts(old[:_PREVIEW_LENGTH], new[:_PREVIEW_LENGTH])
+        if not _matches(texts.expected, texts.found):
+            return texts
+        slack = _SIZE_TOLERANCE * len(old) if has_values([old]) else 0
+        if abs(len(old) - len(new)) > max(slack, _SIZE_PRECISION):
+            return _Texts(*(f"Its size: {len(text) / 1024:.1f} KB" for text in (old, new)))
+        return None
+
+    def _paired(self, old: str, new: str, call: ToolCall, unordered: bool) -> str:
+        asked = f"{call.name} {call.arguments}"
+        return self._translation.values.paired(old, new, asked, unordered=unordered)
+
+    def _cleaned(self, text: str, call: ToolCall) -> str:
+        translation = self._translation
+        text = translation.redactor.text(translation.plain(text)).replace("\r\n", "\n")
+        status = [_STATUS] * (call.name in _STATUS_TOOLS)
+        text = masked(text, [*self._ignore, _MADE_UP_NAME, _RUNTIME_WORDS, *status])
+        if call.name in SHELL_TOOLS:
+            text = _CHANCE.sub(r"\1\2<ignored>", _LISTING.sub(r"\1\3 \2 ", text))
+        return text
 
     def _is_search(self, call: ToolCall) -> bool:
         """Whether its lines come in the file system's order."""
         if call.name == "view":
             return os.path.isdir(self._workspace / str(call.arguments.get("path")))
-        return call.name in _SEARCH_TOOLS or bool(_SEARCH_COMMAND.search(_command(call)))
+        command = str(call.arguments.get("command")) if call.name in SHELL_TOOLS else ""
+        return call.name in _SEARCH_TOOLS or bool(_SEARCH_COMMAND.search(command))
 
 
-def _command(call: ToolCall) -> str:
-    return str(call.arguments.get("command")) if call.name in SHELL_TOOLS else ""
+def masked(text: str, patterns: Sequence[re.Pattern[str]]) -> str:
+    """Without what the patterns match, the runtime's time stamp, or the labels of secrets."""
+    for pattern in (_STAMP, *patterns):
+        text = pattern.sub(lambda match: "<ignored>" * bool(match[0]), text)
+    return PLACEHOLDER.sub("[REDACTED:]", text)
 
 
-def _seen(call: ToolCall) -> str:
-    return (call.result or "") if call.model_view is None else call.model_view
+def _is_previewed(call: ToolCall) -> bool:
+    """Whether the model saw the start of this very output, and not of one that a hook made."""
+    preview, whole = seen(call), call.result
+    return is_preview(preview) and whole is not None and f"\n{whole[:80]}" in preview
+
+
+def _in_order(text: str) -> str:
+    return "\n".join(sorted(text.split("\n")))
 
 
 def _outcome(call: ToolCall) -> str:
@@ -136,16 +202,3 @@ def _matches(expected: str, found: str) -> bool:
     # Atomic groups, or many secrets in one long line would take exponential time.
     middle = "".join(rf"(?>(?:\[REDACTED:\]|\S)*?{re.escape(part)})" for part in rest[:-1])
     return bool(re.fullmatch(rf"{re.escape(first)}{middle}\S*{re.escape(rest[-1])}", found))
-
-
-def _short_diff(expected: str, found: str) -> list[str]:
-    """From the first difference on, and of a long line only the part around it."""
-    alike = len(os.path.commonprefix([expected, found]))  # noqa: RUF071 - these are not paths
-    line_start = expected.rfind("\n", 0, alike) + 1
-    start = max(line_start, alike - _DIFF_WIDTH // 2)
-    lead = "..." if start > line_start else ""
-    old, new = ((lead + text[start:]).split("\n", 200)[:200] for text in (expected, found))
-    diff = difflib.unified_diff(old, new, "recorded", "now", lineterm="", n=1)
-    lines = list(islice((line for line in diff if not line.startswith("@@")), _DIFF_LINES + 1))
-    shown = [line[:_DIFF_WIDTH] + "..." * (len(line) > _DIFF_WIDTH) for line in lines]
-    return shown[:_DIFF_LINES] + ["..."] * (len(lines) > _DIFF_LINES)

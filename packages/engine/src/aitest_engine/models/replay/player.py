@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from aitest_engine.callbacks import in_thread
 from aitest_engine.capture import events as ev
@@ -15,24 +17,40 @@ from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import HELD_ENDINGS, RunStopped
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.models.protocol import Inputs, MessageInFlight, Origin, Route
-from aitest_engine.models.replay.differences import Outputs
+from aitest_engine.models.replay.call_order import CallOrder
+from aitest_engine.models.replay.differences import Outputs, masked
+from aitest_engine.models.replay.fresh_values import Pair
+from aitest_engine.models.replay.hook_texts import HookTexts
+from aitest_engine.models.replay.input_diffs import input_diffs, most_alike, texts_of_inputs
 from aitest_engine.models.replay.placeholders import Placeholders, SecretUnavailable
-from aitest_engine.models.replay.recorded import folders_of, prompt_of
+from aitest_engine.models.replay.randomness import has_values
+from aitest_engine.models.replay.recorded import (
+    folders_of,
+    prompt_of,
+    searched_for_tools,
+    span_of,
+    told_by_tools_and_hooks,
+)
 from aitest_engine.models.replay.recording import RecordedRun
 from aitest_engine.models.replay.replies import Track
+from aitest_engine.models.replay.starting_files import StartingFiles
+from aitest_engine.models.replay.times import Span
 from aitest_engine.models.replay.translation import Translation
-from aitest_engine.models.replay.validity import mismatch, refusal
+from aitest_engine.models.replay.validity import (
+    changed_keys,
+    lasting_flaws,
+    mismatch,
+    missing_tool,
+    refusal,
+)
 from aitest_engine.models.stand_in import StandIn, stand_in_route
 from aitest_engine.wire.messages import ModelRequest, Reply
 from aitest_evidence import EvalResult, ToolCall, redacted
-from aitest_evidence.redaction.redactor import PLACEHOLDER
 
-_STAMP = re.compile(r"<current_datetime>[^<]*")
-_RECORD_AGAIN = (
-    "Record it again, or let changed runs go live: Harness(live_if_changed=True), or"
-    " --aitest-live-if-changed in pytest."
-)
-_REMEDY = "If the change is meant, record again. If it differs on every run, use replay_ignore."
+_GO_LIVE = "Harness(live_if_changed=True), or --aitest-live-if-changed in pytest."
+_RECORD_AGAIN = f"Record it again, or let changed runs go live: {_GO_LIVE}"
+_ONLY_LIVE = f"Such a run can go live while the others replay: {_GO_LIVE}"
+_HOOK_CHANGED = "What a hook tells the model has changed."
 _TOO_LATE = (
     "A conversation cannot go live after a message of it was replayed. In a second pass, with this"
     " run's evidence as the recording, it goes live from its first message."
@@ -51,14 +69,21 @@ class OutOfDate(RunStopped):
     """The recording does not hold, and since nothing has been sent, the run can still go live."""
 
 
+class _Objection(NamedTuple):
+    cause: str
+    remedy: str = _RECORD_AGAIN
+    diffs: str = ""
+
+
 class RecordingPlayer(StandIn):
     source = "replay"
 
     _message: MessageInFlight
     _inputs: Inputs
     _outputs: Outputs
+    _order: CallOrder
     _expected: EvalResult | None
-    _recorded_hooks: list[str]
+    _hooks: HookTexts
 
     def __init__(
         self, agent: AgentConfig, redactor: Redactor, first: RecordedRun, *, live_if_changed: bool
@@ -68,13 +93,16 @@ class RecordingPlayer(StandIn):
         self._placeholders = Placeholders(redactor)
         self._translation = Translation(self._placeholders)
         self.expect(first)
+        self._conversation = first.conversation
         self._playing: EvalResult | None = None
+        self._starting_files: list[StartingFiles] = []
+        self._last_ended = 0.0
         self._tracks: dict[str | None, Track] = {}
         self._unstarted: dict[str | None, list[Track]] = {}
 
     def expect(self, recorded: RecordedRun) -> None:
         """A live result is played as it would be saved, so that its secrets become today's."""
-        self._expected = None
+        self._expected, self._suites_span = None, recorded.span
         if recorded.result is not None:
             self._placeholders.remember(recorded.result)
             self._expected = redacted(recorded.result)
@@ -84,7 +112,12 @@ class RecordingPlayer(StandIn):
         # Where Copilot chose the model, its choice also decided which tools were built in.
         if model in (None, "auto") and self._expected is not None:
             model = self._expected.model_used
-        return stand_in_route(self._agent, model)
+        route = stand_in_route(self._agent, model)
+        if any(map(searched_for_tools, self._conversation)):
+            # Only hosted Copilot turns it on by itself, and it may have had more tools to count.
+            search = {"enabled": True, "defer_threshold": 1}
+            return replace(route, options={**route.options, "tool_search": search})
+        return route
 
     def limits(self, agent: AgentConfig) -> AgentConfig:
         """A replay costs nothing, so its cost limit holds only where it ended the recording."""
@@ -93,17 +126,17 @@ class RecordingPlayer(StandIn):
 
     def begin(self, inputs: Inputs, message: MessageInFlight) -> None:
         if objection := self._objection(inputs):
-            if not self._live_if_changed:
-                raise drift(f"{objection} {_RECORD_AGAIN}")
-            if self._playing is not None:
-                raise drift(f"{objection} {_TOO_LATE}")
-            raise OutOfDate("replay_drift", objection)
+            cause, remedy, diffs = objection
+            if self._live_if_changed and self._playing is None:
+                raise OutOfDate("replay_drift", cause)
+            raise drift(f"{cause} {_TOO_LATE if self._live_if_changed else remedy}{diffs}")
         recorded = self._playing = self._expected
         assert recorded is not None
         self._message, self._inputs = message, inputs
         self._outputs = Outputs(self._translation, self._ignore, inputs.workspace)
-        turns = (turn for _, run in recorded.walk() for turn in run.turns)
-        self._recorded_hooks = [turn.content for turn in turns if turn.role == "hook"]
+        self._order = CallOrder(recorded, message)
+        self._begin_values(recorded)
+        self._hooks = HookTexts(recorded, message.log, self._translation, self._outputs)
         self._tracks = {None: Track(recorded, "the agent")}
         self._unstarted = defaultdict(list)  # By the call that starts each.
         for _, parent in recorded.walk():
@@ -113,23 +146,43 @@ class RecordingPlayer(StandIn):
                     track = Track(child.result, label, _reading_call(parent, child.agent_id))
                     self._unstarted[child.invocation_id].append(track)
 
-    def _objection(self, inputs: Inputs) -> str | None:
+    def _begin_values(self, recorded: EvalResult) -> None:
+        """Say which values are fixed, and when each of the two runs took place."""
+        inputs, started = self._inputs, self._message.started_at.timestamp()
+        then = span_of(recorded) or self._suites_span
+        now = Span(started, started, time.localtime().tm_gmtoff)
+        fixed = texts_of_inputs(inputs, self._agent)
+        self._translation.values.begin(fixed, told_by_tools_and_hooks(recorded), then, now)
+        self._starting_files.append(StartingFiles(inputs.folders, self._last_ended, started, then))
+
+    def _objection(self, inputs: Inputs) -> _Objection | None:
         """Take in a message's inputs, and say why its recording cannot answer it."""
         recorded, translation, prompt = self._expected, self._translation, inputs.prompt
         if (refused := refusal(recorded)) or recorded is None:
-            return refused
+            is_lasting = recorded is not None and any(lasting_flaws(recorded))
+            return _Objection(refused or "", _ONLY_LIVE if is_lasting else _RECORD_AGAIN)
         translation.begin(prompt.text, folders_of(recorded), inputs.folders)
         self._placeholders.shown(translation.text(prompt_of(recorded)), prompt.text)
         then, now = prompt_of(recorded), translation.redactor.text(prompt.text)
         instructions = (recorded.configuration or {}).get("instructions")
         self._placeholders.shown(str(instructions or ""), self._agent.instructions or "")
         digests = self._digests(inputs, recorded.input_digests or {})
-        if self._ignore and self._masked(translation.text(then)) == self._masked(now):
+        old, new = (
+            masked(translation.plain(t), self._ignore) for t in (translation.text(then), now)
+        )
+        if self._ignore and old == new:
             digests = {**digests, "prompt": (recorded.input_digests or {}).get("prompt", "")}
             translation.learn(then, now, self._ignore)
-        names = prompt.attachment_names
-        changed = mismatch(recorded, self._playing, self._agent, digests, inputs.tool_names, names)
-        return changed or self._placeholders.objection(recorded)
+        if cause := mismatch(
+            recorded, self._playing, self._agent, digests, prompt.attachment_names
+        ):
+            keys = changed_keys(recorded.input_digests or {}, digests)
+            return _Objection(
+                cause, diffs=input_diffs(keys, recorded, inputs, self._agent, translation)
+            )
+        tools = [tool.name for tool in inputs.tools]
+        cause = missing_tool(recorded, tools) or self._placeholders.objection(recorded)
+        return _Objection(cause, _ONLY_LIVE) if cause else None
 
     def _digests(self, inputs: Inputs, recorded: Mapping[str, str]) -> dict[str, str]:
         """Today's, but the recorded one where only the knowledge of what is secret differs."""
@@ -140,13 +193,10 @@ class RecordingPlayer(StandIn):
                 digests |= {key: again[key] for key in changed if again[key] == recorded[key]}
         return digests
 
-    def _masked(self, text: str) -> str:
-        for pattern in (_STAMP, *self._ignore):
-            text = pattern.sub(lambda match: "<ignored>" * bool(match[0]), text)
-        return PLACEHOLDER.sub("[REDACTED:]", text)
-
     def ending(self, stopped: RunStopped | None) -> RunStopped | None:
         stopped = self._drift_at_the_end(stopped) or stopped
+        self._message.log.add(*map(ev.Event, self._translation.values.take_replacements()))
+        self._last_ended = time.time()
         if stopped and stopped.reason == "replay_drift" and self._live_if_changed:
             return drift(f"{stopped.message}\n{_SECOND_PASS}")
         return stopped
@@ -167,20 +217,22 @@ class RecordingPlayer(StandIn):
                     f"The run ended earlier than its recording: {track.label} used"
                     f" {track.played} of its {len(track.turns)} replies."
                 )
-        if now == "completed" and (changed := self._changed_hook_text()):
-            return drift(f"What a hook tells the model has changed: {changed:.300}")
+        if now == "completed":
+            changed = self._hooks.difference()
+            if changed := changed or self._fixed_value(self._translation.values.take_unproven()):
+                return drift(f"{_HOOK_CHANGED}\n{changed}")
         return None
 
-    def _hook_texts(self) -> tuple[list[str], list[str]]:
-        """The recorded ones, and today's so far."""
-        hooks = self._message.log.payloads(ev.HookEnded)
-        then = list(map(self._translation.text, self._recorded_hooks))
-        return then, [text for hook in hooks for text in hook.texts()]
+    def _fixed_value(self, pairs: list[Pair]) -> str | None:
+        objections = (files.objection(pairs) for files in self._starting_files if pairs)
+        return next(filter(None, objections), None)
 
-    def _changed_hook_text(self) -> str | None:
-        then, now = self._hook_texts()
-        now = list(map(self._translation.redactor.text, now))
-        return min({*map(self._masked, then)} ^ {*map(self._masked, now)}, default=None)
+    async def _fixed_among_the_latest(self) -> str | None:
+        pairs = self._translation.values.take_unproven()
+        return await in_thread(self._fixed_value, pairs) if pairs else None
+
+    async def before_call(self, call_id: str | None, agent_id: str | None) -> None:
+        await self._order.wait_for_turn(call_id, agent_id)
 
     async def reply_to(self, request: ModelRequest, origin: Origin) -> Reply:
         if origin.agent_id not in self._tracks:
@@ -188,7 +240,14 @@ class RecordingPlayer(StandIn):
                 raise drift(f"The subagent {origin.agent_name!r} ran, but not in the recording.")
             self._tracks[origin.agent_id] = waiting.pop(0)
         track = self._tracks[origin.agent_id]
+        assert self._playing is not None
+        is_first = origin.agent_id is None and not track.played
+        if is_first and has_values(told_by_tools_and_hooks(self._playing)):
+            await in_thread(self._starting_files[-1].keep_some)
         await self._check_calls(track, origin.agent_id)
+        self._hooks.pair_up()
+        if changed := await self._fixed_among_the_latest():
+            raise drift(f"{_HOOK_CHANGED}\n{changed}")
         if track.played == len(track.turns):
             raise drift(
                 f"The run went on for longer than its recording: {track.label} needed more than"
@@ -198,6 +257,7 @@ class RecordingPlayer(StandIn):
             await self._until_started(track.read_by)
         track.first_event = len(self._message.log.events)
         self._pair_up_texts(track, request)
+        self._order.expect(track.turns[track.played].tool_calls, origin.agent_id)
         try:
             return track.next_reply(request, self._translation)
         except SecretUnavailable as error:
@@ -208,10 +268,7 @@ class RecordingPlayer(StandIn):
         for then in map(self._translation.text, track.told_before_next_reply()):
             if "[REDACTED:" in then:
                 told = (each.text for each in request.messages if each.role in ("user", "system"))
-                self._placeholders.shown(then, _most_alike(then, [request.system_prompt, *told]))
-        if any("[REDACTED:" in text for text in self._recorded_hooks):
-            for then, now in zip(*self._hook_texts(), strict=False):
-                self._placeholders.shown(then, now)
+                self._placeholders.shown(then, most_alike(then, [request.system_prompt, *told]))
 
     async def _until_started(self, call_id: str) -> None:
         """A subagent that ended any sooner would notify its parent, unlike in the recording."""
@@ -230,12 +287,13 @@ class RecordingPlayer(StandIn):
         for index, then in enumerate(track.pending):
             if index == len(calls):
                 raise drift(f"The runtime did not make the recorded call of {then.name}.")
-            if difference := self._outputs.difference(then, calls[index]):
+            difference = self._outputs.difference(then, calls[index])
+            if difference := difference or await self._fixed_among_the_latest():
                 arguments = self._translation.redactor.text(repr(calls[index].arguments))
                 raise drift(
                     f"A tool's result is not what the model saw: {then.name} with"
-                    f" {arguments:.200}, in reply {track.played} of {track.label}.\n{difference}\n"
-                    + _REMEDY
+                    f" {arguments:.200}, in reply {track.played} of {track.label}.\n{difference}"
+                    + self._order.doubt_about(then)
                 )
 
     async def _calls_made(self, track: Track, agent_id: str | None) -> list[ToolCall]:
@@ -253,14 +311,6 @@ class RecordingPlayer(StandIn):
         if any(map(spill_file, endings())):
             events += await in_thread(read_spilled, events, self._inputs.large_outputs)
         return [call for turn in Transcript(events, None).turns for call in turn.tool_calls]
-
-
-def _most_alike(text: str, others: list[str]) -> str:
-    """The one with the most lines in common and, of those, the nearest in length."""
-    lines = set(text.splitlines())
-    return max(
-        others, key=lambda it: (len(lines.intersection(it.splitlines())), -abs(len(it) - len(text)))
-    )
 
 
 def _reading_call(parent: EvalResult, agent_id: str | None) -> str | None:

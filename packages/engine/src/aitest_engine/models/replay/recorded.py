@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from datetime import datetime
 
-from aitest_evidence import EvalResult
+from aitest_engine.models.replay.times import Span
+from aitest_evidence import EvalResult, SuiteReport, ToolCall
+
+TOOL_SEARCH = "tool_search_tool"
+"""With it, Claude finds the tools whose definitions were kept back."""
 
 
 def folders_of(result: EvalResult) -> Mapping[str, str]:
@@ -20,3 +25,39 @@ def session_of(result: EvalResult) -> str | None:
 
 def prompt_of(result: EvalResult) -> str:
     return next((turn.content for turn in result.turns if turn.role == "user"), "")
+
+
+def span_of(result: EvalResult) -> Span | None:
+    """None in schema 4.1."""
+    if result.started_at is None:
+        return None
+    start = datetime.fromisoformat(result.started_at).timestamp()
+    offset = (result.configuration or {}).get("utc_offset_s")
+    return Span(start, start + result.duration_ms / 1000, offset)
+
+
+def span_of_suite(report: SuiteReport) -> Span | None:
+    """It is dated at its end. None if that date cannot be read."""
+    try:
+        end = datetime.fromisoformat(report.timestamp)
+    except ValueError:
+        return None
+    offset = end.utcoffset()
+    start = end.timestamp() - report.duration_ms / 1000
+    return Span(start, end.timestamp(), None if offset is None else offset.total_seconds())
+
+
+def seen(call: ToolCall) -> str:
+    """What the model was told of a call."""
+    return (call.result or "") if call.model_view is None else call.model_view
+
+
+def told_by_tools_and_hooks(result: EvalResult) -> Iterator[str]:
+    for _, run in result.walk():
+        yield from map(seen, run.all_tool_calls)
+        yield from (turn.content for turn in run.turns if turn.role == "hook")
+
+
+def searched_for_tools(result: EvalResult) -> bool:
+    calls = (call for _, run in result.walk() for call in run.all_tool_calls)
+    return any(c.name == TOOL_SEARCH and "does not exist" not in (c.error or "") for c in calls)

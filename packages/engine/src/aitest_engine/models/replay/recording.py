@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from aitest_engine.models.replay.paring import with_its_tools
-from aitest_engine.models.replay.recorded import prompt_of, session_of
+from aitest_engine.models.replay.recorded import prompt_of, session_of, span_of_suite
+from aitest_engine.models.replay.times import Span
 from aitest_engine.models.replay.validity import refusal
 from aitest_evidence import ComparisonRole, EvalResult, SuiteReport, TestReport, build_suite_report
 from aitest_evidence.io.building import marked_like
@@ -29,6 +30,8 @@ class RecordedRun:
     result: EvalResult | None = None
     conversation: Sequence[EvalResult] = ()
     """Every message of the session in which `result` was recorded."""
+    span: Span | None = None
+    """When its suite ran, which is all that schema 4.1 says of the time."""
     sham: Sham | None = None
     """The sham model that is to answer, in place of a faithful replay."""
 
@@ -37,9 +40,13 @@ class Replay:
     """The recorded runs of one test, for `Harness(replay=...)`. Each is played once."""
 
     def __init__(
-        self, results: Iterable[EvalResult], *, _conversations: Conversations | None = None
+        self,
+        results: Iterable[EvalResult],
+        *,
+        _conversations: Conversations | None = None,
+        _span: Span | None = None,
     ) -> None:
-        self._results = list(results)
+        self._results, self._span = list(results), _span
         if not all(isinstance(result, EvalResult) for result in self._results):
             raise TypeError("Replay takes a list of results, such as [entry.eval_result].")
         self._conversations = _conversations or _by_session(self._results)
@@ -56,7 +63,7 @@ class Replay:
         self._matched.update(same[:1])
         self._taken.add(choices[0])
         result = runs[choices[0]]
-        return RecordedRun(result, self._conversations[session_of(result)])
+        return RecordedRun(result, self._conversations[session_of(result)], span=self._span)
 
 
 class Recording:
@@ -68,6 +75,7 @@ class Recording:
             for case, entries in _executions([report]).items()
         }
         self._conversations = _by_session(r for runs in self._cases.values() for r in runs)
+        self._span = span_of_suite(report)
 
     def replay(self, name: str, iteration: int | None = None) -> Replay:
         """The runs of one case, from its latest usable execution. An unknown case has none."""
@@ -75,12 +83,13 @@ class Recording:
         return Replay(
             self._cases.get((saved_name(name), iteration or 1), ()),
             _conversations=self._conversations,
+            _span=self._span,
         )
 
     def of_fixture(self, fixture: str) -> Replay | None:
         """The runs of a fixture that several tests share, whichever of them needed it first."""
         runs = self._cases.get((saved_name(fixture), _OF_A_FIXTURE))
-        return Replay(runs, _conversations=self._conversations) if runs else None
+        return Replay(runs, _conversations=self._conversations, _span=self._span) if runs else None
 
 
 def merge_recordings(reports: Iterable[SuiteReport]) -> SuiteReport:

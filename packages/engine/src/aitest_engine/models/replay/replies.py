@@ -50,18 +50,24 @@ class Track:
 
         def today(text: str, field: str) -> str:
             has_secret = "[REDACTED:" in text and was_redacted(recorded, field)
-            return translation.with_secrets(text) if has_secret else translation.text(text)
+            return translation.with_secrets(text) if has_secret else translation.written(text)
 
         return Reply(
             text=today(turn.content, f"{place}.content") or (None if turn.tool_calls else ""),
             calls=tuple(_call(call, request.tools, translation) for call in turn.tool_calls),
             commentary=turn.commentary and today(turn.commentary, f"{place}.commentary"),
-            finish_reason=turn.finish_reason,
+            finish_reason=turn.finish_reason or self._unsaid_ending(index),
             reasoning=today("\n\n".join(self._reasoning(index)), "reasoning_traces") or None,
             usage=_usage(usage) if usage else None,
             model=usage.model if usage else None,
             ai_credits=usage.ai_credits if usage else None,
         )
+
+    def _unsaid_ending(self, index: int) -> str | None:
+        """In 4.1, the only sign that a reply was cut is that another follows it at once."""
+        turn, places = self.turns[index], self._places
+        is_followed = places[index + 1 : index + 2] == [places[index] + 1]
+        return "length" if is_followed and turn.content and not turn.tool_calls else None
 
     def _reasoning(self, index: int) -> list[str]:
         traces, turns = self._recorded.reasoning_traces, self._recorded.reasoning_turns

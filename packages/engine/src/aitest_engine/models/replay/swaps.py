@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator
@@ -35,12 +36,27 @@ class Swaps:
 
 
 def path_pairs(old: str, new: str) -> Iterator[tuple[str, str]]:
-    """Both as they are, with forward slashes, inside JSON text, a URL and a shell's word."""
+    """Both as they are, with forward slashes, in a string's quotes, a URL and a shell's word."""
     yield old, new
     yield old.replace("\\", "/"), new.replace("\\", "/")
     yield old.replace("\\", "\\\\"), new.replace("\\", "\\\\")
     yield quote(old, errors="replace"), quote(new, errors="replace")
     yield old.replace(" ", "\\ "), new.replace(" ", "\\ ")
+
+
+def path_pairs_with_json(old: str, new: str) -> Iterator[tuple[str, str]]:
+    """Those, and each way in which programs escape a path in JSON."""
+    yield from path_pairs(old, new)
+    yield from zip(_in_json(old), _in_json(new), strict=True)
+
+
+def _in_json(path: str) -> Iterator[str]:
+    escaped = json.dumps(path)[1:-1]
+    yield escaped
+    yield json.dumps(path, ensure_ascii=False)[1:-1]
+    yield json.dumps(escaped)[1:-1]  # JSON inside JSON.
+    yield escaped.replace("/", "\\/")  # As PHP and Swift write it.
+    yield re.sub(r"(?<=\\u)[0-9a-f]{4}", lambda code: code[0].upper(), escaped)  # As .NET does.
 
 
 def swapped_in_bash(command: str, pairs: Collection[tuple[str, str]]) -> str:

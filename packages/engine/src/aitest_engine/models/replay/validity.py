@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import pairwise
 
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import HELD_ENDINGS, LIMITS
-from aitest_engine.models.replay.recorded import session_of
+from aitest_engine.models.replay.recorded import TOOL_SEARCH, session_of
 from aitest_evidence import EvalResult
 
+BAD_LAST_REPLIES = ("reply_blocked", "reply_cut")
+
 _MOST_NAMED = 10
+# A replay neither plays these back nor compares them.
+_HARMLESS_GAP = re.compile(
+    r"binary content of type .* is not kept$|reminder of the deferred tools$"
+)
 _INPUTS = {
     "model": "the model or its settings",
     "script": "the scripted model",
@@ -35,20 +41,24 @@ def refusal(recorded: EvalResult | None) -> str | None:
 def _flaws(recorded: EvalResult) -> Iterator[str]:
     if recorded.source is None:
         yield "it is in schema 4.0, which does not say what the inputs were"
-    if recorded.stop_reason not in ("completed", "cleanup_error", *HELD_ENDINGS):
+    if recorded.stop_reason not in ("completed", "cleanup_error", *BAD_LAST_REPLIES, *HELD_ENDINGS):
         cause = (recorded.error or "").partition("\n")[0].rstrip(".")
         yield f"it ended with {recorded.stop_reason} ({cause:.200})"
-    if not recorded.evidence_complete or recorded.input_digests is None:
-        yield f"its evidence is incomplete ({'; '.join(recorded.capture_errors):.300})"
+    yield from lasting_flaws(recorded)
+    gaps = [gap for gap in recorded.capture_errors if not _HARMLESS_GAP.search(gap)]
+    is_whole = recorded.evidence_complete or (recorded.capture_errors and not gaps)
+    if not is_whole or recorded.input_digests is None:
+        yield f"its evidence is incomplete ({'; '.join(gaps):.300})"
+
+
+def lasting_flaws(recorded: EvalResult) -> Iterator[str]:
+    """Those that a new recording of the same work would have too."""
     for _, run in recorded.walk():
         if run.compactions:
             yield "its conversation was compacted, which only a live model can do"
         # In 4.1 a turn has no kind, and each of the runtime's was a notification.
         if any(t.role == "system" and t.kind in (None, "notification") for t in run.turns):
             yield "background work notified the model, at a moment that a replay cannot repeat"
-        roles = (turn.role for turn in run.turns if turn.role != "system")
-        if ("assistant", "assistant") in pairwise(roles):
-            yield "a reply was cut off or empty, and the runtime asked the model to go on"
 
 
 def mismatch(
@@ -56,7 +66,6 @@ def mismatch(
     previous: EvalResult | None,
     agent: AgentConfig,
     digests: Mapping[str, str],
-    tools: Collection[str],
     attachments: Sequence[str],
 ) -> str | None:
     """Why a sound recording is not valid today. `previous` answered this session's last message."""
@@ -74,7 +83,12 @@ def mismatch(
     if changes:
         more = f"; and {len(changes) - _MOST_NAMED} more" if len(changes) > _MOST_NAMED else ""
         return f"The recording is out of date: {'; '.join(changes[:_MOST_NAMED])}{more}."
-    offered = {tool.name for tool in recorded.available_tools or ()}
+    return None
+
+
+def missing_tool(recorded: EvalResult, tools: Collection[str]) -> str | None:
+    """Why a recording whose inputs have not changed still lacks a tool."""
+    offered = {tool.name for tool in recorded.available_tools or ()} - {TOOL_SEARCH}
     if missing := sorted((recorded.tool_names_called & offered).difference(tools)):
         return (
             f"The recording of this run cannot be replayed: it uses {missing[0]!r}, a tool of"
@@ -93,11 +107,17 @@ def _follows(recorded: EvalResult, previous: EvalResult | None) -> bool:
 def _changed_inputs(
     then: Mapping[str, str], now: Mapping[str, str], names: Mapping[str, str]
 ) -> Iterator[str]:
-    for key in {**then, **now}:
-        if then.get(key) != now.get(key):
-            kind, _, name = key.partition(":")
-            what = (
-                f"the {_KINDS.get(kind, kind)} {names.get(key, name)!r}" if name else f"the {key}"
-            )
-            how = "is new" if key not in then else "is gone" if key not in now else "changed"
-            yield f"{_INPUTS.get(key, what)} {how}"
+    for key in changed_keys(then, now):
+        how = "is new" if key not in then else "is gone" if key not in now else "changed"
+        yield f"{input_name(key, names.get(key))} {how}"
+
+
+def changed_keys(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return [key for key in {**then, **now} if then.get(key) != now.get(key)]
+
+
+def input_name(key: str, known_as: str | None = None) -> str:
+    """In words, for a key of `input_digests`."""
+    kind, _, name = key.partition(":")
+    what = f"the {_KINDS.get(kind, kind)} {known_as or name!r}" if name else f"the {key}"
+    return _INPUTS.get(key, what)

@@ -1,0 +1,78 @@
+"""Calls that ran at the same time take effect in the recorded order."""
+
+import asyncio
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import pytest
+
+from aitest_engine.testing import call, say
+from support.replays import assert_drift, assert_replayed, record, replay
+from support.runs import agent_named, scripted, task, until
+
+
+def desk(order=None):
+    """A tool that gives out numbers: to the names in `order`, or else to whoever comes first."""
+    served = []
+
+    async def take(name: str) -> str:
+        """Take a number."""
+        if order:
+            await until(lambda: len(served) == order.index(name))
+        served.append(name)
+        return f"Number {len(served)}."
+
+    return take
+
+
+def end_of(made):
+    return datetime.fromisoformat(made.started_at) + timedelta(milliseconds=made.duration_ms)
+
+
+def taking(name):
+    return call("take", name=name)
+
+
+@pytest.mark.parametrize("schema", ["4.2", "4.1"])
+async def test_the_calls_of_one_reply_keep_their_order(schema):
+    agent = scripted([*map(taking, "abcd")], tools=[desk("dbca")])
+    recorded = await record(agent)
+    # However busy this machine was, the calls are to count as short ones.
+    for rank, each in enumerate(sorted(recorded.all_tool_calls, key=end_of)):
+        each.started_at, each.duration_ms = recorded.started_at, rank + 1
+    if schema == "4.1":  # Only the order of the results tells.
+        recorded.turns[2:6] = sorted(recorded.turns[2:6], key=lambda turn: turn.content)
+        for each in recorded.all_tool_calls:
+            each.started_at, each.duration_ms = None, 1
+    assert_replayed(await replay(recorded, replace(agent, tools=[desk()])))
+
+
+async def test_the_calls_of_two_subagents_keep_their_order():
+    agent = scripted(
+        [task("clerk", "ad"), task("clerk", "bc")],
+        subagents={"clerk": lambda r: taking(r.prompt[r.turn]) if r.turn < 2 else say("Done.")},
+        custom_agents=[agent_named("clerk")],
+        tools=[desk("bcad")],
+    )
+    assert_replayed(await replay(await record(agent), replace(agent, tools=[desk()])))
+
+
+async def test_calls_that_wait_for_each_other_still_meet():
+    barrier = asyncio.Barrier(2)
+
+    async def meet() -> None:
+        """Wait for the other call."""
+        await barrier.wait()
+
+    agent = scripted([call("meet"), call("meet")], tools=[meet])
+    assert_replayed(await replay(await record(agent), agent))
+
+
+async def test_an_order_that_the_evidence_cannot_show_is_named_as_a_cause():
+    agent = scripted([*map(taking, "ab")], tools=[desk("ab")])
+    recorded = await record(agent)
+    first, second = recorded.all_tool_calls
+    first.duration_ms, second.duration_ms = 200, 100  # It took its number, and then lingered.
+    second.started_at = first.started_at
+    result = await replay(recorded, replace(agent, tools=[desk()]))
+    assert_drift(result, "+Number 2.", "take and take ran at the same time")
