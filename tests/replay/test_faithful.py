@@ -411,7 +411,7 @@ def cut(text):
 
 @pytest.mark.parametrize("wire", WIRES)
 async def test_a_reply_that_was_continued_or_blocked_ends_as_it_did(serve, wire):
-    blocked = "refusal" if wire == "anthropic" else "content_filter"
+    refused = "content_filter" if wire == "anthropic" else "refusal"
     scripts = [
         ("completed", [cut("Left, "), cut("then "), say("right.")]),
         ("completed", [cut("First, "), shell("echo hi"), say("Done.")]),
@@ -419,9 +419,9 @@ async def test_a_reply_that_was_continued_or_blocked_ends_as_it_did(serve, wire)
         ("reply_cut", [cut("")] * 9),
         (
             "reply_blocked",
-            [shell("echo hi"), *[Reply(text="", finish_reason=blocked)] * 9],
+            [shell("echo hi"), *[Reply(text="", finish_reason="content_filter")] * 9],
         ),
-        ("reply_blocked", [Reply(text="I cannot.", finish_reason="refusal")] * 9),
+        ("reply_blocked", [Reply(text="I cannot.", finish_reason=refused)] * 9),
     ]
     for ending, script in scripts:
         agent = served(serve(script), wire)
