@@ -141,3 +141,6 @@ async def test_a_server_of_the_official_package_over_http(request):
     assert "account 7 is frozen" in fail.error
     assert shot.image_content == png(1)
     assert die.success is False
+    (bank,) = result.mcp_servers
+    assert bank.server_info["name"] == "bank"
+    assert bank.declared_tools["balance"]["output_schema"]["type"] == "object"

@@ -2,7 +2,8 @@
 
 It speaks the protocol by hand, since the official package starts slowly and refuses to send
 malformed results. PROBE_START chooses how it starts: `slow`, `hang` or `crash`. PROBE_TOOLS
-names tools, with commas between them, to have in place of the usual ones.
+names tools, with commas between them, to have in place of the usual ones. PROBE_INSTRUCTIONS has
+its instructions, and PROBE_FIRST_TOOL has JSON to add to the first tool's definition.
 """
 
 import base64
@@ -44,6 +45,11 @@ def slow(seconds):
     return {"content": [text("awake")]}
 
 
+def die(words=""):
+    print(words, end="", file=sys.stderr, flush=True)
+    os._exit(3)
+
+
 TOOLS = {
     "echo": lambda value="": {"content": [text(value)]},
     "env": lambda name: {"content": [text(os.environ.get(name, "unset"))]},
@@ -57,7 +63,7 @@ TOOLS = {
     "shots": shots,
     "bad_image": lambda: {"content": [text("shot"), image("not base64!")]},
     "slow": slow,
-    "die": lambda: os._exit(3),
+    "die": die,
 }
 
 
@@ -70,6 +76,7 @@ def answer(message):
                 "protocolVersion": params["protocolVersion"],
                 "capabilities": {"tools": {}},
                 "serverInfo": {"name": "probe", "version": "1"},
+                "instructions": os.environ.get("PROBE_INSTRUCTIONS", ""),
             }
         case "tools/list":
             listed = [
@@ -78,6 +85,7 @@ def answer(message):
             ]
             if os.environ.get("PROBE_READ_ONLY"):
                 listed = [tool | {"annotations": {"readOnlyHint": True}} for tool in listed]
+            listed[0] |= json.loads(os.environ.get("PROBE_FIRST_TOOL", "{}"))
             reply["result"] = {"tools": listed}
         case "tools/call":
             reply["result"] = TOOLS[params["name"]](**params.get("arguments", {}))

@@ -186,7 +186,7 @@ class _Tree:
             premium_requests=facts.premium_requests,
             model_failures=own.failures,
             request_audit=own.audits,
-            mcp_servers=facts.servers,
+            mcp_servers=_with_instructions_sent(facts.servers, own.system_prompt),
             skill_discovery=_with_descriptions_sent(facts.skills, own.system_prompt),
             instruction_files=facts.instruction_files,
             input_digests=facts.input_digests,
@@ -337,6 +337,19 @@ def _with_paths(
 ) -> list[SkillInvocation]:
     paths = {skill.name: skill.path for skill in found.skills} if found else {}
     return [msgspec.structs.replace(s, path=s.path or paths.get(s.name)) for s in invoked]
+
+
+def _with_instructions_sent(
+    servers: list[McpServerStatus] | None, prompt: str | None
+) -> list[McpServerStatus] | None:
+    if servers is None or prompt is None:
+        return servers
+    return [
+        msgspec.structs.replace(s, instructions_sent=s.instructions.strip() in prompt)
+        if s.instructions
+        else s
+        for s in servers
+    ]
 
 
 def _with_descriptions_sent(

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from copilot import CopilotClient, CopilotRequestHandler, RuntimeConnection
+from copilot.rpc import DiagnosticsConfiguration
 from copilot.session import (
     ModelCapabilitiesOverride,
     PermissionNoResult,
@@ -115,6 +116,8 @@ class Client(CopilotClient):
         self._listeners[session_id] = listener
         given = dict(options)
         given["tools"] = [_sdk_tool(tool, listener) for tool in given.get("tools", ())]
+        if isinstance(given.get("diagnostics"), dict):
+            given["diagnostics"] = DiagnosticsConfiguration.from_dict(given["diagnostics"])
         if capabilities := given.get("model_capabilities", "provider" in given and _SIGHT):
             given["model_capabilities"] = msgspec.convert(
                 capabilities, ModelCapabilitiesOverride, from_attributes=True

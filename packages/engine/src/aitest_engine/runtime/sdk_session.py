@@ -10,6 +10,7 @@ from typing import Any
 from copilot import rpc
 from copilot.session import CopilotSession
 
+from aitest_engine.capture.server_log import LogPages, LogRecord
 from aitest_engine.errors import RunStopped
 from aitest_evidence import DiscoveredSkill, McpServerStatus, SkillDiscovery, ToolInfo
 
@@ -30,6 +31,16 @@ class InstructionSource:
     apply_to: list[str] | None
     is_a_file: bool
     """False for the runtime's own list of further files to read."""
+
+
+def _log_record(entry: rpc.DiagnosticEntry) -> LogRecord | None:
+    details = entry.details
+    if details.kind.value == "stderr":
+        return LogRecord(details.server_name, "stderr", entry.message)
+    if details.kind.value != "protocol" or not (details.data and details.direction):
+        return None
+    is_the_servers = details.direction.value == "server-to-client"
+    return LogRecord(details.server_name, "sent" if is_the_servers else "received", details.data)
 
 
 class SdkSession:
@@ -128,11 +139,32 @@ class SdkSession:
         """It waits for those that start slowly."""
         return [
             ListedServer(
-                McpServerStatus(name=server.name, status=server.status.value, error=server.error),
+                McpServerStatus(
+                    name=server.name,
+                    status=server.status.value,
+                    error=server.error,
+                    instructions=server.server_metadata.instructions
+                    if server.server_metadata
+                    else None,
+                ),
                 server.source is not None and server.source.value in _SERVERS_OF_COPILOT,
             )
             for server in (await self._rpc.mcp.list()).servers
         ]
+
+    async def server_log(self, cursor: str | None) -> LogPages:
+        """What the runtime has logged of the MCP servers since `cursor`."""
+        records: list[LogRecord] = []
+        is_whole = True
+        while True:
+            page = await self._rpc.diagnostics.read(
+                rpc.DiagnosticsReadRequest([rpc.DiagnosticSource.MCP], cursor, max=500)
+            )
+            records += filter(None, map(_log_record, page.entries))
+            is_whole &= page.cursor_status.value == "ok" and not page.dropped_count
+            cursor = page.cursor
+            if not page.has_more:
+                return LogPages(records, cursor, is_whole)
 
     async def tools_of_server(self, name: str) -> set[str]:
         listed = await self._rpc.mcp.list_tools(rpc.MCPListToolsRequest(server_name=name))

@@ -13,6 +13,7 @@ import anyio
 
 from aitest_engine.callbacks import in_thread
 from aitest_engine.capture import events as ev
+from aitest_engine.capture.server_log import ServerLog
 from aitest_engine.config.server_settings import chosen_tools
 from aitest_engine.errors import RunStopped
 from aitest_engine.session.connection import Connection
@@ -37,11 +38,15 @@ class Inventory:
     """What a session has. It is filled step by step, so a failed start still shows its part."""
 
     servers: list[McpServerStatus] | None = None
+    server_log: ServerLog = field(default_factory=ServerLog)
     skills: SkillDiscovery | None = None
     tools: list[ToolInfo] | None = None
     instruction_files: list[InstructionFile] = field(default_factory=list)
     instructions: list[InstructionSource] = field(default_factory=list)
     agents: list[dict[str, Any]] = field(default_factory=list)
+
+    async def read_server_log(self, sdk: SdkSession) -> None:
+        self.server_log.add(await sdk.server_log(self.server_log.cursor))
 
     def add_tools(self, listed: list[ToolInfo]) -> None:
         """Take in the list as it is after a prompt."""
@@ -171,6 +176,8 @@ class Preflight:
         active = next((a for a in setup.agents if a["name"] == self._agent.active_agent), {})
         servers = {**setup.servers, **(active.get("mcp_servers") or {})}
         by_server = await _tools_by_server(self._sdk, servers, inventory.servers)
+        if setup.has_servers:  # Now, since a long run can push their first words out of the log.
+            await inventory.read_server_log(self._sdk)
         await self._sdk.initialize_tools()
         inventory.tools = await self._sdk.tools()
         self._check_clashes(by_server)

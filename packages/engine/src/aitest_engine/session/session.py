@@ -225,6 +225,8 @@ class Session:
         if message.prompt_sent:
             with message.capturing("The state of the skills"):
                 await connection.shield.note_changes(message.log)
+            with message.capturing("The log of the MCP servers"):
+                await self._read_server_log(message)
             with message.capturing("The session's totals"):
                 await self._read_totals(message)
             with message.capturing("The comparison with the recording"):
@@ -315,6 +317,12 @@ class Session:
         if message.stopped:
             log.add(*self.connection.unfinished_outputs())
 
+    async def _read_server_log(self, message: Message) -> None:
+        connection, inventory = self.connection, self._inventory
+        if connection.setup.has_servers and not connection.is_lost:
+            with anyio.fail_after(message.patience_s):
+                await inventory.read_server_log(connection.sdk)
+
     async def _read_totals(self, message: Message) -> None:
         connection, inventory = self.connection, self._inventory
         if connection.is_lost:
@@ -372,7 +380,7 @@ class Session:
             input_digests=readings.inputs.digests if readings.inputs else None,
             confinement=readings.confinement,
             tools=inventory.tools,
-            servers=inventory.servers,
+            servers=inventory.servers and inventory.server_log.take(inventory.servers),
             skills=inventory.skills,
             instruction_files=inventory.instruction_files,
         )

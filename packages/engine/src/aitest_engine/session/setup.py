@@ -36,6 +36,7 @@ _HERMETIC = {
     "embedding_cache_storage": "in-memory",
     "mcp_oauth_token_storage": "in-memory",
 }
+_LOG_OF_SERVERS = {"sources": {"mcp": {"level": "debug"}}}
 _FOLDER_FIELDS = ("skill_directories", "plugin_directories", "instruction_directories")
 
 
@@ -78,6 +79,10 @@ class Setup:
                     "startup_error",
                     f"The runtime would drop part of the plugin {plugin.path}. {faults}",
                 )
+
+    @property
+    def has_servers(self) -> bool:
+        return bool(self.servers) or any("mcp_servers" in agent for agent in self.agents)
 
     @property
     def starts_processes(self) -> bool:
@@ -151,6 +156,7 @@ class Setup:
             "working_directory": str(self.workspace),
             "system_message": None if agent.instructions is None else instructions,
             "mcp_servers": self.servers,
+            "diagnostics": _LOG_OF_SERVERS if self.has_servers else None,
             "tools": self.tools,
             "custom_agents": self.agents,
             "enable_skills": bool(self.under_test) or None,

@@ -255,7 +255,7 @@ class ToolInfo(Record, kw_only=True, gc=False):
 
 
 class McpServerStatus(Record, kw_only=True, gc=False):
-    """How one MCP server stood before the prompt was sent."""
+    """One MCP server: how it stood before the prompt was sent, and what it said of itself."""
 
     name: str
     """Its name in the configuration."""
@@ -263,6 +263,18 @@ class McpServerStatus(Record, kw_only=True, gc=False):
     """The runtime's word, such as `connected`, `pending` or `failed`."""
     error: str | None
     """Why it failed, with its standard error; null if it did not."""
+    server_info: Added[dict[str, Any]] = None
+    """4.2. Its own `name`, `version` and so on; null if the runtime did not pass them on."""
+    instructions: Added[str] = None
+    """4.2. Its instructions for the model; null if it has none, or is a subagent's own."""
+    instructions_sent: Added[bool] = None
+    """4.2. Whether this agent's system prompt has them; null if either is null."""
+    declared_tools: Added[dict[str, dict[str, Any]]] = None
+    """4.2. The `annotations` and `output_schema` of each tool that the runtime passed on."""
+    stderr: Added[str] = None
+    """4.2. What it wrote to standard error since the previous message; null if unknown."""
+    log_is_whole: Added[bool] = None
+    """4.2. False if the runtime's log of the servers overflowed, so that lines are missing."""
 
 
 class Permission(Record, kw_only=True, gc=False):

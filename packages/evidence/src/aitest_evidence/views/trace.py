@@ -41,9 +41,20 @@ def trace(result: EvalResult) -> str:
             "(none)" if result.final_response is None else _brief(result.final_response, 500),
         ),
         ("stop", _brief(ending, 1000)),
+        *(("stderr", line) for line in _last_words(result)),
         *(("capture", _brief(line, 300)) for line in _ends(result.capture_errors, _MOST_NOTES)),
     ]
     return "\n".join(f"{label:<8}{text}" for label, text in rows)
+
+
+def _last_words(result: EvalResult) -> Iterator[str]:
+    """The end of the standard error of each server that had a failed call."""
+    calls = (call for _, run in result.walk() for call in run.all_tool_calls)
+    failed = {c.mcp_server for c in calls if c.success is False and not (c.denied or c.injected)}
+    for server in result.mcp_servers or ():
+        if server.name in failed and server.stderr:
+            for line in server.stderr.splitlines()[-3:]:
+                yield f"[{_brief(server.name)}] {_brief(line, 300)}"
 
 
 def _describe_call(call: ToolCall, subagent: str | None) -> str:

@@ -1,0 +1,109 @@
+"""What MCP servers said of themselves, read from the runtime's log of their traffic.
+
+No event has it. That log leaves out each message over 8 KiB, and a subagent's own servers.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from aitest_evidence import McpServerStatus
+
+_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+
+
+@dataclass(frozen=True)
+class LogRecord:
+    server: str
+    kind: Literal["stderr", "sent", "received"]
+    """A line of its standard error, or a message that it sent or received."""
+    text: str
+
+
+@dataclass(frozen=True)
+class LogPages:
+    records: list[LogRecord]
+    cursor: str | None
+    """Where the next reading begins."""
+    is_whole: bool
+
+
+class _Frame(msgspec.Struct):
+    id: int | str | None = None
+    method: str | None = None
+    params: dict[str, Any] | None = None
+    result: dict[str, Any] | None = None
+
+
+@dataclass
+class _Server:
+    info: dict[str, Any] | None = None
+    tools: dict[str, dict[str, Any]] | None = None
+    listings: set[int | str | None] = field(default_factory=set)
+    """The ids of the requests for its tools."""
+    stderr: list[str] = field(default_factory=list)
+
+
+class ServerLog:
+    def __init__(self) -> None:
+        self.cursor: str | None = None
+        self._is_whole = True
+        self._servers: defaultdict[str, _Server] = defaultdict(_Server)
+
+    def add(self, pages: LogPages) -> None:
+        self.cursor = pages.cursor
+        self._is_whole &= pages.is_whole
+        for record in pages.records:
+            server = self._servers[record.server]
+            if record.kind == "stderr":
+                server.stderr.append(record.text)
+                continue
+            with suppress(msgspec.DecodeError):  # The runtime has no use for such a message either.
+                frame = msgspec.json.decode(record.text, type=_Frame)
+                if record.kind == "sent":
+                    _read(frame, server)
+                elif frame.method == "tools/list":
+                    server.listings.add(frame.id)
+
+    def take(self, statuses: Iterable[McpServerStatus]) -> list[McpServerStatus]:
+        """The statuses with what is known. What a server writes from now on is the next run's."""
+        described = [self._described(status) for status in statuses]
+        self._is_whole = True
+        for server in self._servers.values():
+            server.stderr = []
+        return described
+
+    def _described(self, status: McpServerStatus) -> McpServerStatus:
+        if (server := self._servers.get(status.name)) is None:
+            return status
+        return replace(
+            status,
+            server_info=server.info,
+            declared_tools=None if server.tools is None else dict(server.tools),
+            stderr="\n".join(server.stderr),
+            log_is_whole=self._is_whole,
+        )
+
+
+def _read(frame: _Frame, server: _Server) -> None:
+    match frame.result:
+        case {"protocolVersion": _, "serverInfo": dict(info)}:
+            server.info = info
+        case {"supportedVersions": _, "_meta": dict(meta)} if type(meta.get(_SERVER_INFO)) is dict:
+            server.info = meta[_SERVER_INFO]
+        case {"tools": list(tools)} if frame.id in server.listings:
+            server.tools = (server.tools or {}) | {
+                str(tool.get("name")): {
+                    "annotations": tool.get("annotations"),
+                    "output_schema": tool.get("outputSchema"),
+                }
+                for tool in tools
+                if isinstance(tool, dict)
+            }

@@ -1,0 +1,66 @@
+"""What the evidence says of an MCP server itself."""
+
+import json
+
+from aitest_engine import open_session, run_copilot
+from aitest_engine.testing import call, say
+from aitest_evidence import redacted
+from aitest_evidence.views.trace import trace
+from support.probe_server import probe
+from support.runs import assert_whole, play, scripted, served
+
+DECLARED = {"annotations": {"destructiveHint": True}, "outputSchema": {"type": "object"}}
+ADVICE = "Always count the pens twice."
+
+
+async def test_what_a_server_says_of_itself_is_saved(serve):
+    model = serve([say("Done.")])
+    servers = {
+        "p": probe(PROBE_INSTRUCTIONS=ADVICE, PROBE_FIRST_TOOL=json.dumps(DECLARED)),
+        "long": probe(PROBE_FIRST_TOOL=json.dumps({"description": "x" * 9000})),
+    }
+    result = await run_copilot(served(model, mcp_servers=servers), "Go.")
+    assert_whole(result)
+    long, p = sorted(result.mcp_servers, key=lambda server: server.name)
+    assert p.server_info == long.server_info == {"name": "probe", "version": "1"}
+    assert (p.instructions, p.instructions_sent) == (ADVICE, False)
+    assert ADVICE not in repr(model.received[0].body)
+    assert p.declared_tools["echo"] == {
+        "annotations": {"destructiveHint": True},
+        "output_schema": {"type": "object"},
+    }
+    assert p.declared_tools["pid"] == {"annotations": None, "output_schema": None}
+    assert (p.stderr, p.log_is_whole) == ("", True)
+    assert (long.declared_tools, long.instructions, long.instructions_sent) == (None, None, None)
+
+
+async def test_instructions_that_the_model_got_are_marked():
+    servers = {"p": probe(PROBE_INSTRUCTIONS=ADVICE)}
+    result = await play(mcp_servers=servers, instructions=ADVICE)
+    assert result.mcp_servers[0].instructions_sent is True
+
+
+async def test_the_last_words_of_a_server_belong_to_the_message_in_which_it_died():
+    words = "Opening with hunter2-lamp-77\nThe ledger is locked"
+    agent = scripted(
+        call("p-die", words=words),
+        say("It died."),
+        mcp_servers={"p": probe()},
+        secrets=["hunter2-lamp-77"],
+    )
+    async with open_session(agent) as chat:
+        first, second = await chat.send("Go."), await chat.send("And now?")
+    assert first.mcp_servers[0].stderr == words
+    assert "hunter2" not in redacted(first).mcp_servers[0].stderr
+    assert "stderr  [p] The ledger is locked" in trace(first)
+    assert second.mcp_servers[0].stderr == ""
+    assert second.mcp_servers[0].server_info["name"] == "probe"
+
+
+async def test_a_flood_keeps_its_end_and_says_that_it_is_not_whole():
+    words = "".join(f"{n}\n" for n in range(20_000))
+    result = await play(call("p-die", words=words), mcp_servers={"p": probe()})
+    (server,) = result.mcp_servers
+    assert server.log_is_whole is False
+    assert server.stderr in words
+    assert server.server_info["name"] == "probe"
