@@ -101,7 +101,9 @@ async def test_images_are_kept_once_in_order_and_reach_the_model(serve):
         (
             call(
                 "p-raw",
-                result={"content": [{"type": "audio", "mimeType": "audio/wav", "data": "AAAA"}]},
+                result={
+                    "content": [{"type": "audio", "mimeType": "audio/wav", "data": "not base64!"}]
+                },
             ),
             "audio/wav",
         ),

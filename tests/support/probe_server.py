@@ -67,6 +67,13 @@ TOOLS = {
 }
 
 
+def notify(method, params, token):
+    params = {**params, "progressToken": token} if method == "progress" else params
+    notice = {"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params}
+    with OUTPUT:
+        print(json.dumps(notice), flush=True)
+
+
 def answer(message):
     params = message.get("params", {})
     reply = {"jsonrpc": "2.0", "id": message["id"]}
@@ -88,6 +95,8 @@ def answer(message):
             listed[0] |= json.loads(os.environ.get("PROBE_FIRST_TOOL", "{}"))
             reply["result"] = {"tools": listed}
         case "tools/call":
+            for notice in params.get("arguments", {}).pop("notify", ()):
+                notify(**notice, token=params["_meta"]["progressToken"])
             reply["result"] = TOOLS[params["name"]](**params.get("arguments", {}))
         case _:
             reply["error"] = {"code": -32601, "message": "no such method"}

@@ -14,7 +14,8 @@ from aitest_engine.capture.images import read_images
 from aitest_engine.capture.log import timestamp
 from aitest_engine.capture.model_events import WireMessage
 from aitest_engine.capture.outputs import spill_file, within_limit
-from aitest_evidence import ImageContent, ToolCall
+from aitest_engine.capture.result_parts import is_image, read_parts
+from aitest_evidence import ImageContent, ResultPart, ToolCall
 
 # The only trace of an image that the runtime found malformed.
 _IMAGE_DROPPED = "[MCP image omitted"
@@ -42,6 +43,7 @@ class CallState:
     """Whether another call with its id ran in its place, so that `completed` is that one's."""
     sent: list[WireMessage] | None = None
     """The messages that took its result to the model; None if no further request was made."""
+    progress: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
 
     @property
@@ -107,9 +109,20 @@ def build_call(state: CallState) -> ToolCall:
         additional_images=images[1:],
         mcp_server=request.mcp_server_name,
         mcp_tool=request.mcp_tool_name,
+        parts=_parts(state, completed),
+        progress=state.progress or None,
         model_images=None if shown == images else shown,
         capture_errors=list(dict.fromkeys(state.gaps)),
     )
+
+
+def _parts(state: CallState, completed: ToolCompleted | None) -> list[ResultPart] | None:
+    result = completed.result if completed and state.request.mcp_server_name else None
+    if result is None or result.contents is None:
+        return None
+    parts, gaps = read_parts(result.contents, state.model_view or "", state.sent)
+    state.gaps += gaps
+    return parts
 
 
 def _images_shown(state: CallState) -> list[ImageContent] | None:
@@ -173,7 +186,7 @@ def _read_result(result: Output, output: WholeOutput, *, is_mcp: bool) -> None:
 
 
 def _mcp_parts(contents: list[dict[str, Any]]) -> tuple[list[str], list[dict[str, Any]]]:
-    """The text and the binary parts. The runtime repeats the images elsewhere; these have all."""
+    """The texts and the images. The runtime repeats some images elsewhere; these have all."""
     texts, binaries = [], []
     for part in contents:
         match part:
@@ -183,4 +196,4 @@ def _mcp_parts(contents: list[dict[str, Any]]) -> tuple[list[str], list[dict[str
                 binaries.append({"data": data, "mimeType": resource.get("mimeType")})
             case _:
                 binaries.append(part)
-    return texts, binaries
+    return texts, list(filter(is_image, binaries))

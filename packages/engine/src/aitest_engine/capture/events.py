@@ -156,6 +156,11 @@ class ToolStarted(_Payload):
     arguments: Any = None
 
 
+class ToolProgressed(_Payload):
+    tool_call_id: str
+    progress_message: str
+
+
 class Output(_Payload):
     content: str
     contents: list[dict[str, Any]] | None = None
@@ -332,6 +337,7 @@ _PAYLOADS: dict[str, type[Struct]] = {
     "model.call_finished": RequestFinished,
     "model.call_failure": RequestFailed,
     "tool.execution_start": ToolStarted,
+    "tool.execution_progress": ToolProgressed,
     "tool.execution_complete": ToolCompleted,
     "subagent.started": SubagentStarted,
     "subagent.completed": SubagentEnded,

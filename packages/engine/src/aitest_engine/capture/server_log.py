@@ -49,6 +49,7 @@ class _Server:
     listings: set[int | str | None] = field(default_factory=set)
     """The ids of the requests for its tools."""
     stderr: list[str] = field(default_factory=list)
+    messages: list[dict[str, Any]] = field(default_factory=list)
 
 
 class ServerLog:
@@ -77,7 +78,7 @@ class ServerLog:
         described = [self._described(status) for status in statuses]
         self._is_whole = True
         for server in self._servers.values():
-            server.stderr = []
+            server.stderr, server.messages = [], []
         return described
 
     def _described(self, status: McpServerStatus) -> McpServerStatus:
@@ -88,11 +89,14 @@ class ServerLog:
             server_info=server.info,
             declared_tools=None if server.tools is None else dict(server.tools),
             stderr="\n".join(server.stderr),
+            log_messages=server.messages,
             log_is_whole=self._is_whole,
         )
 
 
 def _read(frame: _Frame, server: _Server) -> None:
+    if frame.method == "notifications/message" and frame.params:
+        server.messages.append(frame.params)
     match frame.result:
         case {"protocolVersion": _, "serverInfo": dict(info)}:
             server.info = info

@@ -310,6 +310,12 @@ class Transcript:
             call.started = time
 
     @_apply.register
+    def _tool_progressed(self, progressed: ev.ToolProgressed, time: datetime | None) -> None:
+        calls = [call for call in self._calls_with(progressed.tool_call_id) if call.started]
+        if calls:
+            calls[-1].progress.append(progressed.progress_message)
+
+    @_apply.register
     def _tool_completed(self, completed: ev.ToolCompleted, time: datetime | None) -> None:
         calls = self._calls_with(completed.tool_call_id)
         if call := next((call for call in calls if call.completed is None), None):

@@ -31,6 +31,34 @@ class ImageContent(Record, kw_only=True, gc=False):
         return {media_type: b2a_base64(self.data, newline=False).decode("ascii")}
 
 
+class ResultPart(Record, kw_only=True, gc=False):
+    """4.2. One part of an MCP tool's result. What its type does not have is null."""
+
+    type: str
+    """`text`, `image`, `audio`, `resource` or `resource_link`."""
+    text: str | None
+    """Its text, or a binary resource's content if that is UTF-8."""
+    data: bytes | None
+    """Its other binary content; base64 in the file. An image's is in the call's `images`."""
+    media_type: str | None
+    """For example `audio/wav`."""
+    uri: str | None
+    """The address of a resource or a link."""
+    name: str | None
+    """A link's name."""
+    description: str | None
+    """A link's description."""
+    other: dict[str, Any]
+    """Its further fields, such as `annotations`, by their names in MCP."""
+    seen: bool | None
+    """Whether the model got it. Null if no request followed, or it was shortened or changed."""
+
+    def _describe(self) -> str:
+        return (
+            f"<ResultPart {excerpt(self.type)} {excerpt(self.uri or self.text or self.media_type)}>"
+        )
+
+
 class ToolCall(Record, kw_only=True, gc=False):
     """One call of a tool, as the model asked for it and as it ended."""
 
@@ -74,6 +102,10 @@ class ToolCall(Record, kw_only=True, gc=False):
     """4.2. When it began to run, in ISO 8601 with an offset; null if it never did."""
     injected: Added[bool] = None
     """4.2. Whether one of the test's `faults` failed it, so that it did not run."""
+    parts: Added[list[ResultPart]] = None
+    """4.2. An MCP tool's result, in order; null if it is at most one plain text."""
+    progress: Added[list[str]] = None
+    """4.2. Each report of its progress, in the runtime's words; null if there was none."""
     model_images: Added[list[ImageContent]] = None
     """4.2. The images that the model was shown, where some were withheld or scaled; else null."""
     capture_errors: Added[list[str]] = None
@@ -87,7 +119,7 @@ class ToolCall(Record, kw_only=True, gc=False):
         if not self.completion_received or self.success is None:
             return bool(self.denied)  # A call that never ran has nothing more to capture.
         outputs = (self.result, self.image_content, self.structured_content, self.model_view)
-        has_output = any(output is not None for output in outputs)
+        has_output = bool(self.parts) or any(output is not None for output in outputs)
         return has_output or (not self.success and self.error is not None)
 
     @property
@@ -273,6 +305,8 @@ class McpServerStatus(Record, kw_only=True, gc=False):
     """4.2. The `annotations` and `output_schema` of each tool that the runtime passed on."""
     stderr: Added[str] = None
     """4.2. What it wrote to standard error since the previous message; null if unknown."""
+    log_messages: Added[list[dict[str, Any]]] = None
+    """4.2. The `level`, `data` and any `logger` of what it logged in that time; null if unknown."""
     log_is_whole: Added[bool] = None
     """4.2. False if the runtime's log of the servers overflowed, so that lines are missing."""
 
