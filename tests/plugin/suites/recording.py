@@ -203,7 +203,9 @@ async def test_conversation(copilot_session, tmp_path):
 async def test_conversation_is_not_cleaned_up(copilot_session):
     # In place of the session's scratch folder there is then a link, which is never followed.
     command = "cd $TMPDIR; d=$(dirname $PWD); mv $d $d-moved; ln -s $d-moved $d"
-    agent = scripted(call("bash", command=command, description="Move"), say("Done."))
+    agent = scripted(
+        call("bash", command=command, description="Move"), say("Done."), writable_paths=["/"]
+    )
     async with copilot_session(agent) as chat:
         assert (await chat.send("Go.")).success
 
