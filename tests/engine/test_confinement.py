@@ -176,11 +176,12 @@ async def test_credentials_cannot_be_read(
     (home / ".netrc").symlink_to(machine.root / "dotfiles/netrc")
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(machine.root / "cloud.json"))
     monkeypatch.setenv("KUBECONFIG", os.devnull)
+    with_context = {"output_mode": "content", "-C": 1}
     result = await play(
         shell(f"grep -r decoy {machine.root}; ln ~/.ssh/id_ed25519 .; cat id_ed25519"),
         shell(f"cat /proc/{process_with_a_key}/environ"),
         shell("cat /dev/null $npm_config_userconfig"),
-        call("grep", pattern="decoy", paths=str(machine.root), output_mode="content", glob="**"),
+        call("grep", pattern="decoy@|fund|key$", paths="..", glob="**", **with_context),
         call("view", path=f"{home}/.aws/credentials"),
         call("view", path=f"{home}/.netrc"),
         call("grep", pattern="decoy", paths=f"{home}/.ssh"),
@@ -308,6 +309,14 @@ async def test_sandbox_true_is_stricter_and_lets_ordinary_work_go_on(machine, at
     assert not {"decoy", "kept"} & set(shown(first).split())
     assert [c.denied for c in blocked] == [True, True]
     assert [c.result for c in second.all_tool_calls] == ["kept", "kept"]
+
+
+async def test_a_sandbox_that_could_start_no_command_is_refused(monkeypatch):
+    monkeypatch.setattr("aitest_engine.guards.sandbox._TUNNEL", "/no/tunnel")
+    monkeypatch.setenv("FOR_A_RUNTIME_OF_ITS_OWN", "1")
+    result = await play(sandbox=True)
+    assert result.stop_reason == "startup_error"
+    assert "/no/tunnel" in result.error or "install bubblewrap" in result.error
 
 
 async def test_on_windows_the_start_up_script_is_let_past_the_execution_policy(monkeypatch):

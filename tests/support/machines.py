@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from aitest_engine.guards.sandbox import unreported_problem
 from aitest_engine.runtime.locate import locate_runtime
 from aitest_evidence import TestReport, decode_entries, encode_entries
 from support.runs import play, write_skill
@@ -20,8 +21,9 @@ from support.runs import play, write_skill
 TESTS = Path(__file__).parents[1]
 NOBODY = 65534
 needs_bubblewrap = pytest.mark.skipif(
-    not os.environ.get("CI") and not all(map(shutil.which, ("bwrap", "slirp4netns"))),
-    reason="The sandbox is not installed. In CI it is.",
+    not os.environ.get("CI")
+    and not (shutil.which("bwrap") and shutil.which("slirp4netns") and not unreported_problem()),
+    reason="The sandbox cannot be used here. In CI it can.",
 )
 
 _OUTSIDE = {

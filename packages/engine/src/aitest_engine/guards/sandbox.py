@@ -22,7 +22,15 @@ _TOOL_VARIABLE = re.compile(
     r"|NVM_DIR|VIRTUAL_ENV|CONDA_PREFIX|(PYTHON|NODE_|LD_LIBRARY_)PATH|GIT_CONFIG_GLOBAL"
     r"|(PIP|UV)_CONFIG_FILE|SSL_CERT_(FILE|DIR)|\w+_CA_(BUNDLE|CERTS)"
 )
+_TUNNEL = "/dev/net/tun"
 _GIT_INCLUDE = re.compile(r'(?im)^\s*path\s*=\s*"?([^"\n]+?)"?\s*$')
+
+
+def unreported_problem() -> str | None:
+    """What the runtime's own check misses, though no command could then start."""
+    if sys.platform == "linux" and not os.access(_TUNNEL, os.R_OK | os.W_OK):
+        return f"Its network needs {_TUNNEL}. Give this user, or this container, access to it."
+    return None
 
 
 def sandbox_settings(
@@ -31,9 +39,9 @@ def sandbox_settings(
     """Unless `strict`, it stands in for Landlock: all can be read, and loopback be reached."""
     read_only = {*(readable if strict else _everything()), *boundary.under_test}
     filesystem = {
-        "readwritePaths": _existing(boundary.writable),
-        "readonlyPaths": _existing(read_only - {*boundary.writable, *boundary.hidden}),
-        "deniedPaths": _existing(boundary.hidden),
+        "readwritePaths": _readable(boundary.writable),
+        "readonlyPaths": _readable(read_only - {*boundary.writable, *boundary.hidden}),
+        "deniedPaths": _readable(boundary.hidden),
     }
     network = {} if strict else {"network": {"allowLocalNetwork": True}}
     return {
@@ -47,9 +55,9 @@ def sandbox_settings(
     }
 
 
-def _existing(paths: Iterable[Path]) -> list[str]:
-    """With a path that is not there, bubblewrap starts no command."""
-    return sorted(str(path) for path in paths if os.path.exists(path))
+def _readable(paths: Iterable[Path]) -> list[str]:
+    """With a path that is missing, or closed to this user, the sandbox starts no command."""
+    return sorted(str(path) for path in paths if os.access(path, os.R_OK))
 
 
 def _everything() -> Iterator[Path]:

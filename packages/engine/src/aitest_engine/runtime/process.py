@@ -17,6 +17,7 @@ from aitest_engine.errors import RunStopped
 from aitest_engine.folders import new_short_folder, remove_tree
 from aitest_engine.guards.environment import TEMPORARY_FOLDER_VARIABLES
 from aitest_engine.guards.processes import end_orphans, mark_runtime
+from aitest_engine.guards.sandbox import unreported_problem
 from aitest_engine.runtime.locate import locate_runtime
 
 if TYPE_CHECKING:
@@ -125,7 +126,9 @@ class Runtime:
 
     async def sandbox_problem(self) -> str | None:
         """What the sandbox lacks on this machine, with the remedy."""
-        problem = None if self._sandbox_works else await (await self.client()).sandbox_problem()
+        if self._sandbox_works:
+            return None
+        problem = await (await self.client()).sandbox_problem() or unreported_problem()
         self._sandbox_works = problem is None
         return problem
 
