@@ -1,5 +1,6 @@
 """What must not replay, and what goes live instead."""
 
+import json
 import sys
 from dataclasses import replace
 
@@ -16,12 +17,13 @@ from aitest_engine import (
     run_copilot,
     run_many,
 )
+from aitest_engine.models.replay.paring import pared
 from aitest_engine.testing import call, say
 from aitest_evidence import ImageContent, TestReport, build_suite_report, load_suite_report
 from support import probe_server
 from support.model_server import HttpError
 from support.probe_server import png, probe
-from support.replays import assert_drift, assert_replayed, replay, replaying, saved
+from support.replays import assert_drift, assert_replayed, record, replay, replaying, saved
 from support.runs import agent_named, assert_whole, scripted, served, shell, write_skill
 
 
@@ -125,6 +127,25 @@ async def test_a_changed_input_is_shown_with_advice_that_works(tmp_path):
     assert '+   "default": 52345' in shown
     recorded.available_tools = recorded.effective_system_prompt = None
     assert await error(**now["tool"]) == ""
+
+
+async def test_a_tool_that_is_no_longer_read_only_is_a_change_and_does_not_run():
+    def with_hints(**hints):
+        server = probe(PROBE_FIRST_TOOL=json.dumps({"annotations": hints}))
+        return scripted(call("p-echo", value="hi"), mcp_servers={"p": server})
+
+    entry = TestReport(
+        name="a", outcome="passed", eval_result=await record(with_hints(readOnlyHint=True))
+    )
+    recorded = pared(entry).eval_result
+    assert_replayed(await replay(recorded, with_hints(readOnlyHint=True, title="Echo")))
+    changed = with_hints(destructiveHint=True)
+    result = await replay(recorded, changed)
+    assert_drift(result, "'echo' of the server 'p' was read-only, and is now destructive")
+    recorded.mcp_servers = None  # As for a server with a long list of tools.
+    result = await replay(recorded, changed)
+    assert_drift(result, "The tool 'p-echo' is no longer read-only.")
+    assert [(each.denied, each.result) for each in result.all_tool_calls] == [(True, None)]
 
 
 async def test_a_script_never_stands_in_for_a_model():

@@ -444,10 +444,18 @@ async def test_a_continued_reply_of_schema_4_1_replays(serve):
     assert result.final_response == "Left, then right."
 
 
-async def test_audio_and_binary_resources_replay():
+async def test_audio_and_binary_resources_replay_and_are_compared():
     audio = {"type": "audio", "mimeType": "audio/wav", "data": "UklGRg=="}
-    file = {"uri": "file:///a.bin", "mimeType": "application/zip", "blob": "/wAB"}
-    parts = [audio, {"type": "resource", "resource": file}]
-    agent = scripted(call("probe-raw", result={"content": parts}), mcp_servers={"probe": probe()})
-    result = await replay(await run_copilot(agent, "Go."), agent)
-    assert (result.source, result.stop_reason) == ("replay", "completed"), result.error
+    file = {"uri": "file:///a.bin", "mimeType": "application/zip"}
+    files = [{"type": "resource", "resource": file | {"blob": blob}} for blob in ("/wAB", "T25l")]
+    step = call("probe-raw", result={"content": [audio, *files]})
+    agent = scripted(step, mcp_servers={"probe": probe()})
+    recorded = await record(agent)
+    assert_replayed(await replay(recorded, agent))
+    (made,) = recorded.all_tool_calls
+    made.parts[0].data, made.parts[2].text = b"RIFX", "Two"
+    assert_drift(await replay(recorded, agent), "audio or binary content differs", "-Two\n+One")
+    # As schema 4.1 has it.
+    made.parts, recorded.evidence_complete = None, False
+    recorded.capture_errors = ["The call: binary content of type audio/wav is not kept"]
+    assert_replayed(await replay(recorded, agent))

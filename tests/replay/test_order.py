@@ -2,11 +2,12 @@
 
 import asyncio
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from aitest_engine.testing import call, say
+from support.probe_server import probe
 from support.replays import assert_drift, assert_replayed, record, replay
 from support.runs import agent_named, scripted, task, until
 
@@ -45,6 +46,22 @@ async def test_the_calls_of_one_reply_keep_their_order(schema):
         for each in recorded.all_tool_calls:
             each.started_at, each.duration_ms = None, 1
     assert_replayed(await replay(recorded, replace(agent, tools=[desk()])))
+
+
+async def test_a_call_ends_when_its_tool_answers_and_not_when_that_is_reported():
+    answered_by = {}
+
+    async def linger(given, _context):
+        answered_by[given["toolCallId"]] = datetime.now(UTC) + timedelta(milliseconds=1)
+        await asyncio.sleep(0.01)
+
+    # The last one's answer is too long for the runtime's log of its servers.
+    calls = [taking("a"), call("p-echo", value="b"), call("p-big", size=9000)]
+    hooks = {"on_post_tool_use": linger}
+    result = await record(scripted(calls, tools=[desk()], mcp_servers={"p": probe()}, hooks=hooks))
+    assert [end_of(each) < answered_by[each.call_id] for each in result.all_tool_calls] == [
+        True
+    ] * 3
 
 
 async def test_the_calls_of_two_subagents_keep_their_order():

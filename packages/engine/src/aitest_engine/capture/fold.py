@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from aitest_engine.capture import events as ev
+from aitest_engine.capture.answer_times import Answer, end_at_answers
 from aitest_engine.capture.endings import bad_ending
 from aitest_engine.capture.log import payloads_of, timestamp
 from aitest_engine.capture.transcript import Transcript
@@ -66,6 +67,7 @@ class Facts:
     input_digests: dict[str, str] | None = None
     tools: list[ToolInfo] | None = None
     servers: list[McpServerStatus] | None = None
+    answers: list[Answer] = field(default_factory=list)
     skills: SkillDiscovery | None = None
     confinement: Confinement | None = None
     instruction_files: list[InstructionFile] = field(default_factory=list)
@@ -73,7 +75,9 @@ class Facts:
 
 def fold(events: Iterable[ev.Event], facts: Facts) -> EvalResult:
     """Never raises: what is missing, repeated or out of order becomes a capture error."""
-    return _Tree(events, facts).result(None, facts)
+    result = _Tree(events, facts).result(None, facts)
+    end_at_answers(result, facts.answers)
+    return result
 
 
 class _Tree:

@@ -9,14 +9,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from aitest_engine.capture.answer_times import Answer
 from aitest_evidence import McpServerStatus
 
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+_CALL_ID = "com.github.copilot/toolCallId"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class LogRecord:
     kind: Literal["stderr", "sent", "received"]
     """A line of its standard error, or a message that it sent or received."""
     text: str
+    """Empty for a message that was too long."""
+    time: datetime
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class _Server:
     tools: dict[str, dict[str, Any]] | None = None
     listings: set[int | str | None] = field(default_factory=set)
     """The ids of the requests for its tools."""
+    calls: dict[int | str | None, str | None] = field(default_factory=dict)
+    """The id of the tool call that each open request is for."""
     stderr: list[str] = field(default_factory=list)
     messages: list[dict[str, Any]] = field(default_factory=list)
 
@@ -56,6 +63,7 @@ class ServerLog:
     def __init__(self) -> None:
         self.cursor: str | None = None
         self._is_whole = True
+        self._answers: list[Answer] = []
         self._servers: defaultdict[str, _Server] = defaultdict(_Server)
 
     def add(self, pages: LogPages) -> None:
@@ -67,15 +75,27 @@ class ServerLog:
                 server.stderr.append(record.text)
                 continue
             with suppress(msgspec.DecodeError):  # The runtime has no use for such a message either.
-                frame = msgspec.json.decode(record.text, type=_Frame)
+                frame = msgspec.json.decode(record.text or "{}", type=_Frame)
                 if record.kind == "sent":
                     _read(frame, server)
+                    if frame.method is None and frame.id not in server.listings:
+                        call_id = server.calls.pop(frame.id, None)
+                        self._answers.append(Answer(record.server, call_id, record.time))
+                elif frame.method == "tools/call":
+                    server.calls[frame.id] = (frame.params or {}).get("_meta", {}).get(_CALL_ID)
                 elif frame.method == "tools/list":
                     server.listings.add(frame.id)
 
+    def take_answers(self) -> list[Answer]:
+        answers, self._answers = self._answers, []
+        return answers
+
+    def described(self, statuses: Iterable[McpServerStatus]) -> list[McpServerStatus]:
+        return [self._described(status) for status in statuses]
+
     def take(self, statuses: Iterable[McpServerStatus]) -> list[McpServerStatus]:
         """The statuses with what is known. What a server writes from now on is the next run's."""
-        described = [self._described(status) for status in statuses]
+        described = self.described(statuses)
         self._is_whole = True
         for server in self._servers.values():
             server.stderr, server.messages = [], []

@@ -12,7 +12,7 @@ from aitest_engine.capture.log import EventLog
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.config.prompt import Prompt
 from aitest_engine.errors import RunStopped
-from aitest_evidence import Source, ToolInfo
+from aitest_evidence import McpServerStatus, Source, ToolInfo
 
 if TYPE_CHECKING:
     import httpx
@@ -41,6 +41,7 @@ class Inputs:
     folders: Mapping[str, str]
     """The folders whose paths differ between runs, by name."""
     tools: Sequence[ToolInfo]
+    servers: Sequence[McpServerStatus]
     instruction_files: Sequence[tuple[str, str]]
     """The name and the text of each."""
     workspace: Path
@@ -97,8 +98,8 @@ class Model(Protocol):
         """The error with which a call of this tool is to fail without running, if it is to."""
         return None
 
-    async def before_call(self, call_id: str | None, agent_id: str | None) -> None:
-        """This call has been permitted, and runs once this returns."""
+    async def before_call(self, request: Mapping[str, Any], agent_id: str | None) -> None:
+        """This request for permission has been granted. Its call runs once this returns."""
         return
 
     async def respond(

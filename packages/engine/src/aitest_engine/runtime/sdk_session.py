@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +35,15 @@ class InstructionSource:
 
 
 def _log_record(entry: rpc.DiagnosticEntry) -> LogRecord | None:
-    details = entry.details
+    details, time = entry.details, datetime.fromisoformat(entry.timestamp)
     if details.kind.value == "stderr":
-        return LogRecord(details.server_name, "stderr", entry.message)
-    if details.kind.value != "protocol" or not (details.data and details.direction):
+        return LogRecord(details.server_name, "stderr", entry.message, time)
+    if details.kind.value != "protocol" or not details.direction:
         return None
     is_the_servers = details.direction.value == "server-to-client"
-    return LogRecord(details.server_name, "sent" if is_the_servers else "received", details.data)
+    return LogRecord(
+        details.server_name, "sent" if is_the_servers else "received", details.data or "", time
+    )
 
 
 class SdkSession:

@@ -170,7 +170,11 @@ class Connection:
         try:
             request, agent_id = data["permissionRequest"], raw.get("agentId")
             if (denial := await self.hooks.denial(request, agent_id)) is None:
-                await self._model.before_call(request.get("toolCallId"), agent_id)
+                await self._model.before_call(request, agent_id)
+        except RunStopped as stopped:
+            denial = stopped.message
+            self.message.log.note(ev.Refused(request.get("toolCallId", ""), denial), agent_id)
+            self.message.stop(stopped)
         except Exception as error:
             denial = f"A request for permission could not be read, and was denied: {error!r}"
             self.message.log.note(ev.Gap(denial))

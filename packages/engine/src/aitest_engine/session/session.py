@@ -289,6 +289,7 @@ class Session:
             digests_with=digests,
             folders=folders,
             tools=inventory.tools or (),
+            servers=inventory.server_log.described(inventory.servers or ()),
             instruction_files=[(Path(s.path).name, s.content) for s in inventory.instructions],
             workspace=setup.workspace,
             large_outputs=setup.large_outputs,
@@ -381,6 +382,7 @@ class Session:
             confinement=readings.confinement,
             tools=inventory.tools,
             servers=inventory.servers and inventory.server_log.take(inventory.servers),
+            answers=inventory.server_log.take_answers(),
             skills=inventory.skills,
             instruction_files=inventory.instruction_files,
         )

@@ -71,7 +71,7 @@ class ToolCall(Record, kw_only=True, gc=False):
     error: str | None
     """Why the call failed; null if it did not."""
     duration_ms: float | None
-    """From start to completion; null if either was not seen."""
+    """From its start to the tool's answer; null if either was not seen."""
     image_content: bytes | None
     """The first image returned; null if there was none."""
     image_media_type: str | None

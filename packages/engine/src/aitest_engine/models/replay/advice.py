@@ -7,7 +7,7 @@ import re
 from itertools import islice
 
 from aitest_engine.models.replay.randomness import common_start
-from aitest_engine.models.replay.times import TIME, is_time
+from aitest_engine.models.replay.times import TIME, is_time, may_be_of_one_clock
 
 RECORD_AGAIN = "If the change is meant, record again."
 
@@ -75,7 +75,7 @@ def _pattern_for(match: re.Match[str], new: str) -> str | None:
     unit = _TIME_UNIT.match(text, match.end())
     lead, tail = (_literal(part[0]) if part else "" for part in (label, unit))
     if is_time(old) and not old[:10].isdecimal():  # A date alone is more likely to be data.
-        return lead + re.sub(r"\w+", r"\\w+", _literal(old)) if ":" in old else None
+        return lead + _form_of(old) if ":" in old and may_be_of_one_clock(old, new) else None
     is_labelled = unit or (label and _VOLATILE_LABEL.search(label[0]))
     has_digits = all(re.search(r"\d", each) for each in (old, new))
     if not (has_digits and (is_labelled or any(map(_VOLATILE_VALUE.fullmatch, (old, new))))):
@@ -83,11 +83,19 @@ def _pattern_for(match: re.Match[str], new: str) -> str | None:
     prefix = re.match(r"(?:[A-Za-z]+[_.-])*", common_start(old, new))
     start = prefix.end() if prefix else 0
     is_number = re.fullmatch(r"[\d.]+", old[start:] + new[start:])
+    if not (is_number or is_labelled) and len(old) != len(new):  # Its form has changed.
+        return None
     lead += _literal(old[:start])
     if not (lead or tail):
         before = text[max(match.start() - 2, 0) : match.start()].rpartition("\n")[2]
         lead = _literal(before) or "(?m)^"
     return lead + (r"\d[\d.]*" if is_number else r"[\w.-]+") + tail
+
+
+def _form_of(time: str) -> str:
+    return re.sub(
+        r"[A-Za-z]+|\d+", lambda m: r"\d+" if m[0].isdecimal() else r"[A-Za-z]+", _literal(time)
+    )
 
 
 def _literal(text: str) -> str:

@@ -6,7 +6,7 @@ No client can see the moment at which a call takes effect inside a server. Its e
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
@@ -28,8 +28,8 @@ _HEAD_START_S = 0.05
 _PATIENCE_S = 1.5
 _PATIENCE_IF_SURE_S = 10.0
 _RAN_TOGETHER = (
-    "ran at the same time in the recording. A replay runs such calls one by one, in the order in"
-    " which they ended, so it differs if they took effect in another order or disturbed each other."
+    "ran at the same time in the recording, and one by one now, in the order in which they ended."
+    " If one affects the other, that may be the cause."
 )
 
 
@@ -40,6 +40,7 @@ class _Place:
     started: float | None
     """In Unix time; None in schema 4.1."""
     took_s: float
+    only_reads: bool = False
     queue: deque[_Place] = field(default_factory=deque)
     """The calls among which it has its place, less those at the front that have ended today."""
     has_ended: bool = False
@@ -48,10 +49,7 @@ class _Place:
     def ended(self) -> float:
         return round((self.started or 0) + self.took_s, 6)
 
-    def overlaps(self, other: _Place) -> bool:
-        """Whether the two ran at the same time, and one of them may have changed something."""
-        if other is self or {self.call.name, other.call.name} <= _READING_TOOLS:
-            return False
+    def ran_beside(self, other: _Place) -> bool:
         if self.started is None or other.started is None:
             return self.reply is other.reply
         return self.started <= other.ended and other.started <= self.ended
@@ -60,7 +58,7 @@ class _Place:
         """How long to wait for a call that ended before this one did."""
         if {self.call.name, earlier.call.name} <= _READING_TOOLS:
             return 0
-        if not self.overlaps(earlier):
+        if not self.ran_beside(earlier):
             return _PATIENCE_IF_SURE_S + 3 * earlier.took_s
         return _HEAD_START_S if earlier.took_s > _LONG_S else _PATIENCE_S + 3 * earlier.took_s
 
@@ -68,7 +66,10 @@ class _Place:
 class CallOrder:
     """One message's, subagents included."""
 
-    def __init__(self, recorded: EvalResult, message: MessageInFlight) -> None:
+    def __init__(
+        self, recorded: EvalResult, message: MessageInFlight, read_only: Collection[str]
+    ) -> None:
+        """`read_only` names the MCP tools that say that they are."""
         self._message = message
         queues = [_as_told(run) for _, run in recorded.walk()]
         places = [place for queue in queues for place in queue]
@@ -77,6 +78,7 @@ class CallOrder:
         for queue in map(deque, queues):
             for place in queue:
                 place.queue = queue
+                place.only_reads = place.call.name in _READING_TOOLS or place.call.name in read_only
         self._places = {id(place.call): place for place in places}
         self._today: dict[tuple[str | None, str | None], _Place] = {}
         self._events_read = len(message.log.events)
@@ -104,7 +106,8 @@ class CallOrder:
         ended = [it for it in near if it.has_ended]
         pairs = [(place, other) for other in near] + [*pairwise(ended)][::-1]
         for first, second in pairs:
-            if first.overlaps(second):
+            may_interfere = first is not second and not (first.only_reads and second.only_reads)
+            if may_interfere and first.ran_beside(second):
                 return f"\n{first.call.name} and {second.call.name} {_RAN_TOGETHER}"
         return ""
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from aitest_engine.errors import LIMITS
 from aitest_engine.models.replay.placeholders import was_redacted
-from aitest_evidence import EvalResult, TestReport, ToolInfo
+from aitest_engine.models.replay.tool_effects import effect_alone
+from aitest_evidence import EvalResult, McpServerStatus, TestReport, ToolInfo
 
 _TOOL_INPUT = "tool:"
 _SETTINGS = {
@@ -41,13 +42,19 @@ def _pared(run: EvalResult) -> EvalResult:
         and {k: v for k, v in run.configuration.items() if k in _SETTINGS},
         available_tools=None,
         skill_discovery=None,
-        mcp_servers=None,
+        mcp_servers=[_with_hints_alone(s) for s in run.mcp_servers or () if s.declared_tools]
+        or None,
         file_changes=None,
         subagent_invocations=[
             each if each.result is None else replace(each, result=_pared(each.result))
             for each in run.subagent_invocations
         ],
     )
+
+
+def _with_hints_alone(server: McpServerStatus) -> McpServerStatus:
+    tools = {name: effect_alone(each) for name, each in (server.declared_tools or {}).items()}
+    return McpServerStatus(name=server.name, status=server.status, error=None, declared_tools=tools)
 
 
 def tool_keys(run: EvalResult) -> dict[str, str]:

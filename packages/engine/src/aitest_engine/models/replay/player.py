@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 from aitest_engine.callbacks import in_thread
 from aitest_engine.capture import events as ev
@@ -17,16 +17,16 @@ from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import HELD_ENDINGS, RunStopped
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.models.protocol import Inputs, MessageInFlight, Origin, Route
+from aitest_engine.models.replay.advice import RECORD_AGAIN
 from aitest_engine.models.replay.call_order import CallOrder
-from aitest_engine.models.replay.differences import Outputs, masked
+from aitest_engine.models.replay.differences import Outputs
 from aitest_engine.models.replay.fresh_values import Pair
 from aitest_engine.models.replay.hook_texts import HookTexts
-from aitest_engine.models.replay.input_diffs import input_diffs, most_alike, texts_of_inputs
+from aitest_engine.models.replay.input_diffs import most_alike, texts_of_inputs
+from aitest_engine.models.replay.objections import objection_to
 from aitest_engine.models.replay.placeholders import Placeholders, SecretUnavailable
 from aitest_engine.models.replay.randomness import has_values
 from aitest_engine.models.replay.recorded import (
-    folders_of,
-    prompt_of,
     searched_for_tools,
     span_of,
     told_by_tools_and_hooks,
@@ -35,21 +35,12 @@ from aitest_engine.models.replay.recording import RecordedRun
 from aitest_engine.models.replay.replies import Track
 from aitest_engine.models.replay.starting_files import StartingFiles
 from aitest_engine.models.replay.times import Span
+from aitest_engine.models.replay.tool_effects import changed_effect, read_only_tools
 from aitest_engine.models.replay.translation import Translation
-from aitest_engine.models.replay.validity import (
-    changed_keys,
-    lasting_flaws,
-    mismatch,
-    missing_tool,
-    refusal,
-)
 from aitest_engine.models.stand_in import StandIn, stand_in_route
 from aitest_engine.wire.messages import ModelRequest, Reply
 from aitest_evidence import EvalResult, ToolCall, redacted
 
-_GO_LIVE = "Harness(live_if_changed=True), or --aitest-live-if-changed in pytest."
-_RECORD_AGAIN = f"Record it again, or let changed runs go live: {_GO_LIVE}"
-_ONLY_LIVE = f"Such a run can go live while the others replay: {_GO_LIVE}"
 _HOOK_CHANGED = "What a hook tells the model has changed."
 _TOO_LATE = (
     "A conversation cannot go live after a message of it was replayed. In a second pass, with this"
@@ -69,12 +60,6 @@ class OutOfDate(RunStopped):
     """The recording does not hold, and since nothing has been sent, the run can still go live."""
 
 
-class _Objection(NamedTuple):
-    cause: str
-    remedy: str = _RECORD_AGAIN
-    diffs: str = ""
-
-
 class RecordingPlayer(StandIn):
     source = "replay"
 
@@ -82,6 +67,7 @@ class RecordingPlayer(StandIn):
     _inputs: Inputs
     _outputs: Outputs
     _order: CallOrder
+    _read_only: dict[str, bool]
     _expected: EvalResult | None
     _hooks: HookTexts
 
@@ -125,7 +111,9 @@ class RecordingPlayer(StandIn):
         return agent if ended or agent.max_cost_usd is None else replace(agent, max_cost_usd=None)
 
     def begin(self, inputs: Inputs, message: MessageInFlight) -> None:
-        if objection := self._objection(inputs):
+        if objection := objection_to(
+            self._expected, self._playing, self._agent, inputs, self._translation
+        ):
             cause, remedy, diffs = objection
             if self._live_if_changed and self._playing is None:
                 raise OutOfDate("replay_drift", cause)
@@ -134,7 +122,8 @@ class RecordingPlayer(StandIn):
         assert recorded is not None
         self._message, self._inputs = message, inputs
         self._outputs = Outputs(self._translation, self._ignore, inputs.workspace)
-        self._order = CallOrder(recorded, message)
+        self._read_only = read_only_tools(recorded)
+        self._order = CallOrder(recorded, message, [n for n, yes in self._read_only.items() if yes])
         self._begin_values(recorded)
         self._hooks = HookTexts(recorded, message.log, self._translation, self._outputs)
         self._tracks = {None: Track(recorded, "the agent")}
@@ -154,44 +143,6 @@ class RecordingPlayer(StandIn):
         fixed = texts_of_inputs(inputs, self._agent)
         self._translation.values.begin(fixed, told_by_tools_and_hooks(recorded), then, now)
         self._starting_files.append(StartingFiles(inputs.folders, self._last_ended, started, then))
-
-    def _objection(self, inputs: Inputs) -> _Objection | None:
-        """Take in a message's inputs, and say why its recording cannot answer it."""
-        recorded, translation, prompt = self._expected, self._translation, inputs.prompt
-        if (refused := refusal(recorded)) or recorded is None:
-            is_lasting = recorded is not None and any(lasting_flaws(recorded))
-            return _Objection(refused or "", _ONLY_LIVE if is_lasting else _RECORD_AGAIN)
-        translation.begin(prompt.text, folders_of(recorded), inputs.folders)
-        self._placeholders.shown(translation.text(prompt_of(recorded)), prompt.text)
-        then, now = prompt_of(recorded), translation.redactor.text(prompt.text)
-        instructions = (recorded.configuration or {}).get("instructions")
-        self._placeholders.shown(str(instructions or ""), self._agent.instructions or "")
-        digests = self._digests(inputs, recorded.input_digests or {})
-        old, new = (
-            masked(translation.plain(t), self._ignore) for t in (translation.text(then), now)
-        )
-        if self._ignore and old == new:
-            digests = {**digests, "prompt": (recorded.input_digests or {}).get("prompt", "")}
-            translation.learn(then, now, self._ignore)
-        if cause := mismatch(
-            recorded, self._playing, self._agent, digests, prompt.attachment_names
-        ):
-            keys = changed_keys(recorded.input_digests or {}, digests)
-            return _Objection(
-                cause, diffs=input_diffs(keys, recorded, inputs, self._agent, translation)
-            )
-        tools = [tool.name for tool in inputs.tools]
-        cause = missing_tool(recorded, tools) or self._placeholders.objection(recorded)
-        return _Objection(cause, _ONLY_LIVE) if cause else None
-
-    def _digests(self, inputs: Inputs, recorded: Mapping[str, str]) -> dict[str, str]:
-        """Today's, but the recorded one where only the knowledge of what is secret differs."""
-        digests = dict(inputs.digests)
-        if changed := [key for key in digests if recorded.get(key, digests[key]) != digests[key]]:
-            for redact in self._placeholders.recorded_redactions():
-                again = inputs.digests_with(redact, changed)
-                digests |= {key: again[key] for key in changed if again[key] == recorded[key]}
-        return digests
 
     def ending(self, stopped: RunStopped | None) -> RunStopped | None:
         stopped = self._drift_at_the_end(stopped) or stopped
@@ -231,8 +182,10 @@ class RecordingPlayer(StandIn):
         pairs = self._translation.values.take_unproven()
         return await in_thread(self._fixed_value, pairs) if pairs else None
 
-    async def before_call(self, call_id: str | None, agent_id: str | None) -> None:
-        await self._order.wait_for_turn(call_id, agent_id)
+    async def before_call(self, request: Mapping[str, Any], agent_id: str | None) -> None:
+        if changed := changed_effect(self._read_only, request):
+            raise drift(f"{changed} {RECORD_AGAIN}")
+        await self._order.wait_for_turn(request.get("toolCallId"), agent_id)
 
     async def reply_to(self, request: ModelRequest, origin: Origin) -> Reply:
         if origin.agent_id not in self._tracks:

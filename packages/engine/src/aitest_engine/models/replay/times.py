@@ -104,6 +104,17 @@ def both_from_the_clock(old: str, then: Span, new: str, now: Span) -> bool:
     )
 
 
+def may_be_of_one_clock(old: str, new: str) -> bool:
+    """Whether they could be some fixed distance from two runs, the later within a year."""
+    if not (is_time(new) and _layout(old) == _layout(new)):
+        return False
+    return any(
+        0 < second.seconds - first.seconds < 366 * _DAY_S or not first.has_date
+        for first in _readings(old)
+        for second in _readings(new)
+    )
+
+
 def _layout(text: str) -> str:
     """What two times that one program wrote have in common, in any zone."""
     if text.isdecimal():

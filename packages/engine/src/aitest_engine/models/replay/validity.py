@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import HELD_ENDINGS, LIMITS
+from aitest_engine.models.protocol import Inputs
 from aitest_engine.models.replay.recorded import TOOL_SEARCH, session_of
+from aitest_engine.models.replay.tool_effects import changed_effects
 from aitest_evidence import EvalResult
 
 BAD_LAST_REPLIES = ("reply_blocked", "reply_cut")
 
 _MOST_NAMED = 10
-# A replay neither plays these back nor compares them.
+# A replay has no use for what these lack. Only schema 4.1 has the first.
 _HARMLESS_GAP = re.compile(
     r"binary content of type .* is not kept$|reminder of the deferred tools$"
 )
@@ -66,15 +68,16 @@ def mismatch(
     previous: EvalResult | None,
     agent: AgentConfig,
     digests: Mapping[str, str],
-    attachments: Sequence[str],
+    inputs: Inputs,
 ) -> str | None:
     """Why a sound recording is not valid today. `previous` answered this session's last message."""
     names = {
         f"attachment:{index}": name
-        for listed in (recorded.attachments or (), attachments)
+        for listed in (recorded.attachments or (), inputs.prompt.attachment_names)
         for index, name in enumerate(listed)
     }
     changes = [*_changed_inputs(recorded.input_digests or {}, digests, names)]
+    changes += changed_effects(recorded, inputs.servers)
     if not _follows(recorded, previous):
         changes.append("the earlier messages of the conversation changed")
     limit = LIMITS.get(recorded.stop_reason or "")

@@ -1,0 +1,47 @@
+"""Compares what MCP tools declare that they do. The model never sees that, so no digest has it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from aitest_evidence import EvalResult, McpServerStatus
+
+_HINTS = ("readOnlyHint", "destructiveHint")
+
+
+def changed_effects(recorded: EvalResult, servers: Iterable[McpServerStatus]) -> Iterator[str]:
+    """The runtime tells of no declarations if a server's list of tools is long."""
+    then = {server.name: server.declared_tools or {} for server in recorded.mcp_servers or ()}
+    for server in servers:
+        for name, declared in (server.declared_tools or {}).items():
+            before = then.get(server.name, {}).get(name)
+            if before is not None and (old := _effect(before)) != (new := _effect(declared)):
+                yield f"the tool {name!r} of the server {server.name!r} was {old}, and is now {new}"
+
+
+def effect_alone(declared: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of one of a server's `declared_tools` that is compared."""
+    given = declared.get("annotations")
+    hints = {key: given[key] for key in _HINTS if key in given} if isinstance(given, dict) else {}
+    return {"annotations": hints} if hints else {}
+
+
+def _effect(declared: Mapping[str, Any]) -> str:
+    """A tool that gives no hint is destructive, by the protocol."""
+    read_only, destructive = map(effect_alone(declared).get("annotations", {}).get, _HINTS)
+    return "read-only" if read_only else "additive" if destructive is False else "destructive"
+
+
+def read_only_tools(recorded: EvalResult) -> dict[str, bool]:
+    """For each MCP tool that was called, whether it was. Each request for permission says so."""
+    requests = (each.request for each in recorded.permissions or () if each.kind == "mcp")
+    return {str(r.get("toolName")): bool(r["readOnly"]) for r in requests if "readOnly" in r}
+
+
+def changed_effect(then: Mapping[str, bool], request: Mapping[str, Any]) -> str | None:
+    """How the tool that this request is for has changed."""
+    name, is_read_only = str(request.get("toolName")), request.get("readOnly")
+    if is_read_only is None or then.get(name, is_read_only) == is_read_only:
+        return None
+    return f"The tool {name!r} is {'now' if is_read_only else 'no longer'} read-only."
