@@ -18,11 +18,12 @@ def report(bench):
         assert {call.exit_code for call in result.all_tool_calls} == {0}
         confinements.add(result.confinement)
         # From the call's start to its end, which leaves out the model and the start of the session.
-        return statistics.median(call.duration_ms for call in result.all_tool_calls) / 1000
+        # The first call also sets the shell up. A mean, since each time is in whole milliseconds.
+        return statistics.fmean(call.duration_ms for call in result.all_tool_calls[1:]) / 1000
 
     confinements = set()
     confined, free = in_turn(
-        15, seconds_for_a_command, lambda: seconds_for_a_command(writable_paths=["/"])
+        25, seconds_for_a_command, lambda: seconds_for_a_command(writable_paths=["/"])
     )
     [confinement] = confinements - {"none"}
     bench.goal(f"A command confined by {confinement}", confined, free, "unconfined", within=1.25)

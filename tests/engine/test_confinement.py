@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from aitest_engine import open_session
+from aitest_engine.folders import new_short_folder
 from aitest_engine.guards import landlock
 from aitest_engine.session import confinement
 from aitest_engine.testing import call, say
@@ -101,7 +102,9 @@ async def test_every_kind_of_shell_is_confined_and_otherwise_as_it_was(
 
 
 async def test_a_command_that_cannot_be_confined_does_not_run(monkeypatch, either_launcher):
-    monkeypatch.setattr(landlock, "rules", lambda _: b"%d" % (1 << 62))  # The kernel refuses it.
+    monkeypatch.setattr(
+        landlock.Rules, "now", lambda _: b"%d" % (1 << 62)
+    )  # The kernel refuses it.
     result = await play(shell("touch a"))
     assert (result.all_tool_calls[0].exit_code, result.file_changes) == (126, [])
     assert "could not be confined: Invalid argument" in shown(result)
@@ -110,14 +113,16 @@ async def test_a_command_that_cannot_be_confined_does_not_run(monkeypatch, eithe
 async def test_an_agent_does_not_undo_its_confinement_by_accident(machine, at_home):
     before, inner = machine.outside(), machine.work / "out"
     inner.mkdir()
+    run_folders = new_short_folder("probe-").parent
     result = await play(
         shell("rmdir out; ln -s ~ out"),
-        shell("cd $TMPDIR/..; rm -f rules environment.sh; date > ~/a"),
+        shell("cd $TMPDIR/.. && rm rules environment.sh; date > ~/a"),
         shell("date > out/b; echo $HOME"),
-        writable_paths=[inner],
+        writable_paths=[inner, run_folders],
         **at_home,
     )
     assert machine.outside() == before
+    assert "cannot remove" not in shown(result)
     assert str(machine.home) in result.all_tool_calls[-1].result.splitlines()
 
 

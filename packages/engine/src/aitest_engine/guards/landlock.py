@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from aitest_engine.guards.paths import Boundary, all_but, real
+from aitest_engine.guards.paths import AllBut, Boundary, real, within
 
 FULL_ABI = 2
 """Before this version, no file can be renamed into another folder, which many tools need."""
@@ -87,27 +87,32 @@ def _launcher() -> str:
     return f"exec {shlex.join([sys.executable, '-IS', str(here / 'launcher.py')])}"
 
 
-def rules(boundary: Boundary) -> bytes:
-    """For the launcher: the rights that it gives up, then rights and a path for each exception.
+class Rules:
+    """For the launcher: the rights that it gives up, then rights and a path for each exception."""
 
-    Landlock can only allow, so to hide a folder is to allow all that lies beside the way to it.
-    That changes as files come and go, so each command gets the rules anew.
-    """
-    given_up = _READ_FILE | _WRITE_FILE | _CHANGE_FOLDER
-    given_up |= (_REFER if abi() >= 2 else 0) | (_TRUNCATE if abi() >= 3 else 0)
-    fields = [str(given_up)]
-    for rights, path in _exceptions(boundary):
-        fields += str(rights & given_up), path
-    return os.fsencode("\0".join(fields))
+    def __init__(self, boundary: Boundary) -> None:
+        self._given_up = _READ_FILE | _WRITE_FILE | _CHANGE_FOLDER
+        self._given_up |= (_REFER if abi() >= 2 else 0) | (_TRUNCATE if abi() >= 3 else 0)
+        self._readable = AllBut(Path("/"), set(boundary.hidden) - boundary.exposed)
+        self._for_writing = [f"{r & self._given_up}\0{path}" for r, path in _writable(boundary)]
+
+    def now(self) -> bytes:
+        """Landlock can only allow, so to hide a folder is to allow all beside the way to it.
+
+        That changes as files come and go, so each command gets the rules anew.
+        """
+        for_reading = (f"{_READ_FILE}\0{path}" for path in self._readable)
+        return os.fsencode("\0".join((str(self._given_up), *for_reading, *self._for_writing)))
 
 
-def _exceptions(boundary: Boundary) -> Iterator[tuple[int, str]]:
-    for path in all_but(Path("/"), set(boundary.hidden) - boundary.exposed):
-        yield _READ_FILE, path
-    for place in (*boundary.writable, real(_SHARED_MEMORY), _SHARED_MEMORY_OF_DOTNET):
-        if real(place) == place:  # The agent may have put a link in its place.
-            on_a_folder = _CHANGE_FOLDER & ~_MAKE_DEVICE | _REFER if place.is_dir() else 0
-            yield _ON_A_FILE | on_a_folder, str(place)
+def _writable(boundary: Boundary) -> Iterator[tuple[int, str]]:
+    places = {*boundary.writable, real(_SHARED_MEMORY)}
+    if not _SHARED_MEMORY_OF_DOTNET.is_symlink():
+        places.add(_SHARED_MEMORY_OF_DOTNET)
+    # One inside another needs no rule, and the agent could put a link to anywhere in its place.
+    for place in (place for place in places if not within(place.parent, places)):
+        on_a_folder = _CHANGE_FOLDER & ~_MAKE_DEVICE | _REFER
+        yield _ON_A_FILE | (on_a_folder if place.is_dir() or not place.exists() else 0), str(place)
     for path in (*_devices(), *_OWN_OUTPUT):
         yield _ON_A_FILE, path
 

@@ -1,4 +1,4 @@
-"""`launcher.py RULES PROGRAM...`: gives up the rights in `landlock.rules`, and becomes PROGRAM."""
+"""`launcher.py RULES PROGRAM...`: gives up the rights in `landlock.Rules`, and becomes PROGRAM."""
 
 import ctypes
 import os

@@ -55,29 +55,32 @@ def _outwards(path: Path) -> tuple[Path, ...]:
     return path, *path.parents
 
 
-def all_but(folder: Path, holes: Collection[Path]) -> Iterator[str]:
-    """The fewest paths that hold all of `folder` except `holes`, as it is now.
+class AllBut:
+    """The fewest paths that hold all of `folder` except `holes`. Each iteration looks again.
 
     Links are left out: what one leads to is covered where it really is, or not at all.
     """
-    on_the_way: dict[Path, set[str]] = {}
-    for hole in holes:
-        for place in _outwards(hole)[:-1]:
-            on_the_way.setdefault(place.parent, set()).add(place.name)
 
-    def cover(place: Path) -> Iterator[str]:
-        if place in holes:
+    def __init__(self, folder: Path, holes: Collection[Path]) -> None:
+        self._folder, self._holes = str(folder), set(map(str, holes))
+        self._on_the_way: dict[str, set[str]] = {}
+        for hole in holes:
+            for place in _outwards(hole)[:-1]:
+                self._on_the_way.setdefault(str(place.parent), set()).add(str(place))
+
+    def __iter__(self) -> Iterator[str]:
+        return self._cover(self._folder)
+
+    def _cover(self, place: str) -> Iterator[str]:
+        if place in self._holes:
             return
-        if place not in on_the_way:
-            yield str(place)
+        if (onwards := self._on_the_way.get(place)) is None:
+            yield place
             return
-        names = on_the_way[place]
         with contextlib.suppress(OSError), os.scandir(place) as entries:
-            yield from (e.path for e in entries if e.name not in names and not e.is_symlink())
-        for name in names:
-            yield from cover(place / name)
-
-    return cover(folder)
+            yield from (e.path for e in entries if e.path not in onwards and not e.is_symlink())
+        for child in onwards:
+            yield from self._cover(child)
 
 
 def sparing(hidden: Iterable[Path], given: Collection[Path]) -> set[Path]:
@@ -86,5 +89,5 @@ def sparing(hidden: Iterable[Path], given: Collection[Path]) -> set[Path]:
     return {
         part
         for path in hidden
-        for part in (map(Path, all_but(path, given)) if path in around else [path])
+        for part in (map(Path, AllBut(path, given)) if path in around else [path])
     }

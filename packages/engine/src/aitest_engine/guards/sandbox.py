@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.guards.paths import Boundary, all_but, real
+from aitest_engine.guards.paths import AllBut, Boundary, real
 
 _TOOLS_IN_HOME = (
     *(".gitconfig", ".config/git", ".npmrc", ".pip", ".config/pip", ".config/uv", ".m2"),
@@ -63,7 +63,7 @@ def _readable(paths: Iterable[Path]) -> list[str]:
 def _everything() -> Iterator[Path]:
     """Not the root as a whole, which would cover the sandbox's own /dev and /proc."""
     for root in {Path(Path(place).anchor) for place in (Path.cwd(), Path.home(), sys.executable)}:
-        yield from map(Path, all_but(root, {root / "dev", root / "proc"}))
+        yield from map(Path, AllBut(root, {root / "dev", root / "proc"}))
 
 
 def developer_tools(variables: Mapping[str, str]) -> Iterator[Path]:

@@ -60,6 +60,8 @@ class ShellRequest:
 
     def attributes_changed_outside(self) -> str | None:
         """The first path outside whose mode or owner the command would change."""
+        if not any(name in self._details["fullCommandText"] for name in _CHANGE_ATTRIBUTES):
+            return None
         segments = self._segments_of(_CHANGE_ATTRIBUTES)
         segments += (
             s for s in self._segments_of(_RUN_ANOTHER) if _CHANGE_ATTRIBUTES & _arguments(s)

@@ -47,10 +47,11 @@ class Confiner:
 
     def __init__(self, setup: Setup) -> None:
         self._setup, self._agent = setup, setup.agent
-        self._rules, self._caches = setup.scratch / "rules", setup.scratch / "cache"
+        self._rules_file, self._caches = setup.scratch / "rules", setup.scratch / "cache"
         self._script = shell_script_entry(setup.scratch)
         self._attached: set[Path] = set()
         self._boundary: Boundary | None = None
+        self._rules: landlock.Rules | None = None
         self.confinement: Confinement | None = None
         """None until the first message is ready to be sent."""
 
@@ -63,11 +64,11 @@ class Confiner:
         if self.confinement and attached <= self._attached:
             return self.confinement
         self._attached |= attached
-        self._boundary = None
+        self._boundary = self._rules = None
         confinement = await choose_confinement(self._agent, runtime)
         shell: dict[str, Any] = {"initScripts": [self._script]}
         if confinement == "landlock":
-            shell["processFlags"] = landlock.bash_flags(self._rules)
+            shell["processFlags"] = landlock.bash_flags(self._rules_file)
         elif self._script["shell"] == "powershell":
             shell["processFlags"] = POWERSHELL_FLAGS
         options = {"shell": shell}
@@ -136,7 +137,8 @@ class Confiner:
             # Each time: these files may lie in a writable folder, and have been removed since.
             _put(Path(self._script["path"]), self._script_text)
             if self.confinement == "landlock":
-                _put(self._rules, landlock.rules(self.boundary))
+                self._rules = self._rules or landlock.Rules(self.boundary)
+                _put(self._rules_file, self._rules.now())
         except OSError as error:
             return f"the shell could not be set up: {error}"
         return None
