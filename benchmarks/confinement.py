@@ -1,6 +1,7 @@
 """What confinement adds to a shell command, on one that does next to nothing itself."""
 
 import asyncio
+import os
 import statistics
 
 from bench import in_turn
@@ -11,6 +12,8 @@ COMMANDS = 20
 
 
 def report(bench):
+    os.environ.update(bench.environment)
+
     def seconds_for_a_command(**fields):
         steps = [shell("echo a > b")] * COMMANDS
         result = asyncio.run(play(*steps, **fields))
