@@ -101,6 +101,11 @@ async def test_every_kind_of_shell_is_confined_and_otherwise_as_it_was(
     assert result.all_tool_calls[-1].result == unconfined.all_tool_calls[0].result
 
 
+async def test_the_shell_of_an_empty_client_is_confined_too(machine, at_home):
+    result = await play(shell("date > ~/a"), client_mode="empty", allowed_tools=["bash"], **at_home)
+    assert "Permission denied" in shown(result)
+
+
 async def test_a_command_that_cannot_be_confined_does_not_run(monkeypatch, either_launcher):
     monkeypatch.setattr(
         landlock.Rules, "now", lambda _: b"%d" % (1 << 62)
@@ -326,17 +331,15 @@ async def test_a_sandbox_that_could_start_no_command_is_refused(monkeypatch):
 
 async def test_on_windows_the_start_up_script_is_let_past_the_execution_policy(monkeypatch):
     """Only what the runtime is told can be seen here. Its bash takes no such flags."""
-    from aitest_engine.runtime.sdk_session import SdkSession
+    told, shell_options = [], confinement.Confiner.shell_options
 
-    told, update_options = [], SdkSession.update_options
-
-    async def noting(session, options):
-        told.append(options["shell"])
-        await update_options(session, options)
+    async def noting(confiner, runtime):
+        told.append(await shell_options(confiner, runtime))
+        return told[-1]
 
     entry = {"shell": "powershell", "path": "environment.ps1"}
     monkeypatch.setattr(confinement, "shell_script_entry", lambda _: entry)
-    monkeypatch.setattr(SdkSession, "update_options", noting)
+    monkeypatch.setattr(confinement.Confiner, "shell_options", noting)
     assert_whole(await play(writable_paths=["/"]))
     flags = ["-NoProfile", "-NoLogo", "-ExecutionPolicy", "Bypass"]
     assert told == [{"initScripts": [entry], "processFlags": flags}]

@@ -15,7 +15,6 @@ from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness
 from aitest_engine.models.choice import ModelChoice
 from aitest_engine.runtime.locate import locate_runtime
-from aitest_engine.session.confinement import choose_confinement
 from aitest_engine.session.connection import Connection
 from aitest_engine.session.failures import CHECK_THE_NETWORK, unexpected
 from aitest_engine.session.login import check_login
@@ -58,7 +57,7 @@ def examine_runtime() -> RuntimeState:
         state = RuntimeState(
             program=str(locate_runtime()),
             version=runtime_version(),
-            confinement=await choose_confinement(agent, connection.runtime),
+            confinement=connection.confiner.confinement,
             sandbox_problem=await connection.runtime.sandbox_problem(),
         )
         states.append(state)

@@ -4,6 +4,7 @@
 - We read events as they are on the wire: the SDK drops one that it cannot decode, without a word.
 - We learn at once when the runtime dies.
 - We drop a session that has ended, and pass on a provider's limit that the SDK would drop.
+- We create a session with its `shell` options, for which the SDK would need a second call.
 """
 
 from __future__ import annotations
@@ -86,6 +87,7 @@ class Client(CopilotClient):
         self._listeners: dict[str, Listener] = {}
         self._started_process = process
         self._engine_loop = asyncio.get_running_loop()
+        self._shells: dict[str, Any] = {}
         self._want_all_events: set[str] = set()
         super().__init__(
             connection=RuntimeConnection.for_stdio(path="already started"),
@@ -115,6 +117,8 @@ class Client(CopilotClient):
         """Create a session from the plain `options` that the rest of the engine builds."""
         self._listeners[session_id] = listener
         given = dict(options)
+        if "shell" in given:
+            self._shells[session_id] = given.pop("shell")
         given["tools"] = [_sdk_tool(tool, listener) for tool in given.get("tools", ())]
         if isinstance(given.get("diagnostics"), dict):
             given["diagnostics"] = DiagnosticsConfiguration.from_dict(given["diagnostics"])
@@ -135,6 +139,7 @@ class Client(CopilotClient):
     def forget(self, session_id: str) -> None:
         """Drop a session, which the SDK would keep in memory for good, and cancel its tools."""
         self._listeners.pop(session_id, None)
+        self._shells.pop(session_id, None)
         self._want_all_events.discard(session_id)
         with self._sessions_lock:
             session = self._sessions.pop(session_id, None)
@@ -165,6 +170,14 @@ class Client(CopilotClient):
                     to_sdk(method, params)
 
         self._client.set_notification_handler(notified)
+        send = self._client.request
+
+        async def request(method: str, params: Any = None, *rest: Any, **named: Any) -> Any:
+            if method == "session.create" and (shell := self._shells.get(params["sessionId"])):
+                params = {**params, "shell": shell}
+            return await send(method, params, *rest, **named)
+
+        self._client.request = request  # type: ignore[method-assign]
 
     def _handle_connection_close(self) -> None:
         super()._handle_connection_close()

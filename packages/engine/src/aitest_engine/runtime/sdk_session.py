@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -96,8 +95,9 @@ class SdkSession:
 
     # Setting it up
 
-    async def update_options(self, options: Mapping[str, Any]) -> None:
-        await self._rpc.options.update(rpc.SessionUpdateOptionsParams.from_dict(dict(options)))
+    async def set_sandbox(self, settings: dict[str, Any]) -> None:
+        sandbox = rpc.SandboxConfig.from_dict(settings)
+        await self._rpc.options.update(rpc.SessionUpdateOptionsParams(sandbox_config=sandbox))
 
     async def log_subagents_to(self, folder: Path) -> None:
         """From now on. The runtime sends the model events of the main agent alone."""

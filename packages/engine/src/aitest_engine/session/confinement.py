@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from aitest_engine.runtime.sdk_session import SdkSession
 
 
-async def choose_confinement(agent: AgentConfig, runtime: Runtime) -> Confinement:
+async def _choose_confinement(agent: AgentConfig, runtime: Runtime) -> Confinement:
     if agent.sandbox:
         if problem := await runtime.sandbox_problem():
             raise RunStopped("startup_error", f"sandbox=True cannot be honoured. {problem}")
@@ -45,6 +45,8 @@ async def choose_confinement(agent: AgentConfig, runtime: Runtime) -> Confinemen
 class Confiner:
     """Most runs call no shell, so what only a command needs is left until there is one."""
 
+    confinement: Confinement
+
     def __init__(self, setup: Setup) -> None:
         self._setup, self._agent = setup, setup.agent
         self._rules_file, self._caches = setup.scratch / "rules", setup.scratch / "cache"
@@ -52,33 +54,30 @@ class Confiner:
         self._attached: set[Path] = set()
         self._boundary: Boundary | None = None
         self._rules: landlock.Rules | None = None
-        self.confinement: Confinement | None = None
-        """None until the first message is ready to be sent."""
+        self._is_prepared = False
 
-    async def prepare(self, prompt: Prompt, sdk: SdkSession, runtime: Runtime) -> Confinement:
-        """Before each message, since what is attached to it must be readable.
-
-        It cannot wait for the first command: a subagent keeps the options with which it started.
-        """
-        attached = {Path(each["path"]) for each in prompt.attachments if "path" in each}
-        if self.confinement and attached <= self._attached:
-            return self.confinement
-        self._attached |= attached
-        self._boundary = self._rules = None
-        confinement = await choose_confinement(self._agent, runtime)
-        shell: dict[str, Any] = {"initScripts": [self._script]}
-        if confinement == "landlock":
-            shell["processFlags"] = landlock.bash_flags(self._rules_file)
+    async def shell_options(self, runtime: Runtime) -> dict[str, Any]:
+        """They cannot wait for the first command: a subagent keeps those with which it started."""
+        self.confinement = await _choose_confinement(self._agent, runtime)
+        options: dict[str, Any] = {"initScripts": [self._script]}
+        if self.confinement == "landlock":
+            options["processFlags"] = landlock.bash_flags(self._rules_file)
         elif self._script["shell"] == "powershell":
-            shell["processFlags"] = POWERSHELL_FLAGS
-        options = {"shell": shell}
-        if confinement == "sandbox":
-            options["sandboxConfig"] = self._sandbox()
-        if confinement in ("landlock", "sandbox"):
-            _refuse_missing(self._agent)
-        await sdk.update_options(options)
-        self.confinement = confinement
-        return confinement
+            options["processFlags"] = POWERSHELL_FLAGS
+        return options
+
+    async def prepare(self, prompt: Prompt, sdk: SdkSession) -> Confinement:
+        """Before each message, since what is attached to it must be readable."""
+        attached = {Path(each["path"]) for each in prompt.attachments if "path" in each}
+        if not (self._is_prepared and attached <= self._attached):
+            self._attached |= attached
+            self._boundary = self._rules = None
+            if self.confinement in ("landlock", "sandbox"):
+                _refuse_missing(self._agent)
+            if self.confinement == "sandbox":
+                await sdk.set_sandbox(self._sandbox())
+            self._is_prepared = True
+        return self.confinement
 
     def _sandbox(self) -> dict[str, Any]:
         setup, readable = self._setup, list[Path]()
@@ -129,7 +128,6 @@ class Confiner:
         return None
 
     def _objection_to_command(self, request: Mapping[str, Any]) -> str | None:
-        assert self.confinement is not None
         command = ShellRequest(request, self.boundary, self._setup.environment.of_agent)
         if objection := permissions.objection_to_command(command, self.boundary, self.confinement):
             return objection

@@ -99,6 +99,7 @@ class Connection:
             options["on_user_input_request"] = self._local_tools.answer_question
         self.client = await self.runtime.client()
         options["managed_settings"] = asking_about_every_call(options.get("managed_settings"))
+        options["shell"] = await self.confiner.shell_options(self.runtime)
         self.sdk = await self._create(setup.id, options)
 
     @asynccontextmanager

@@ -251,10 +251,8 @@ class Session:
         message.start_clock(self._agent.timeout_s)
         if not self._has_started:
             await self._start()
-        readings.confinement, (readings.inputs, readings.snapshot) = await anyio.gather(
-            connection.confiner.prepare(message.prompt, connection.sdk, connection.runtime),
-            in_thread(self._read_inputs, message),
-        )
+        readings.confinement = await connection.confiner.prepare(message.prompt, connection.sdk)
+        readings.inputs, readings.snapshot = await in_thread(self._read_inputs, message)
         self._folders = readings.inputs.folders
         self._model.begin(readings.inputs, message)
         command = slash_command(message.prompt.text, self._inventory.skills)
