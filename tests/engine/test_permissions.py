@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 
@@ -106,6 +107,24 @@ async def test_every_kind_of_tool_can_be_denied(fields, reason):
     assert result.permissions[4].request["readOnly"] is True
     assert all(reason in p.reason for p in result.permissions)
     assert all(c.denied for c in result.all_tool_calls)
+
+
+async def test_a_denial_costs_no_other_call_of_its_reply():
+    denied = asyncio.Event()
+
+    async def handler(request):
+        if "refused" in str(request.details):
+            denied.set()
+            return False
+        await denied.wait()
+        return True
+
+    steps = [shell("touch refused"), shell("touch a"), call("view", path="/etc/os-release")]
+    steps += [call("p-pid"), shell("mkdir refused"), call("create", path="b", file_text="")]
+    result = await play(steps, mcp_servers={"p": probe()}, on_permission=handler)
+    assert_whole(result)
+    assert [c.denied for c in result.all_tool_calls] == [True, False, False, False, True, False]
+    assert [change.path for change in result.file_changes] == ["a", "b"]
 
 
 async def test_the_handler_is_asked_once_for_each_request():

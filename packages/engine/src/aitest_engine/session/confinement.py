@@ -116,7 +116,7 @@ class Confiner:
         """Why the guards deny a request for permission, whatever the user's handler would say."""
         if request.get("requestSandboxBypass") or request.get("requestSandboxPermissive"):
             return "nothing may run outside the sandbox."
-        match request.get("kind"):
+        match request["kind"]:
             case "memory":
                 return "nothing may be remembered beyond this session."
             case "read":

@@ -81,6 +81,7 @@ class Connection:
         """The next message also gets what has arrived since the last one ended."""
         message.log.add(*self.message.log.take())
         self.message = message
+        self.hooks.denials.forget_all()  # A call that was cut off may never have ended.
 
     @property
     def is_lost(self) -> bool:
@@ -145,6 +146,7 @@ class Connection:
             case ev.ToolCompleted(tool_call_id=call_id):
                 self._local_tools.forget_progress(call_id)
                 self.hooks.forget_decisions(call_id)
+                self.hooks.denials.forget(call_id, event.agent_id)
             case ev.Gap() if kind == "session.idle" and not raw.get("agentId"):
                 self.message.receive_unreadable_end()
         self.message.receive(event)
@@ -167,9 +169,16 @@ class Connection:
         data = raw.get("data") or {}
         if data.get("resolvedByHook"):
             return
+        request, agent_id = data.get("permissionRequest", {}), raw.get("agentId")
+        with self.hooks.denials.answering(request, agent_id):
+            if denial := await self._denial(request, agent_id):
+                await self.hooks.denials.wait_for_the_rest(request, agent_id)
+            with suppress(Exception):  # The run may have ended while the user decided.
+                await self.sdk.answer_permission(data["requestId"], denial)
+
+    async def _denial(self, request: Mapping[str, Any], agent_id: str | None) -> str | None:
         denial: str | None
         try:
-            request, agent_id = data["permissionRequest"], raw.get("agentId")
             if (denial := await self.hooks.denial(request, agent_id)) is None:
                 await self._model.before_call(request, agent_id)
         except RunStopped as stopped:
@@ -179,8 +188,7 @@ class Connection:
         except Exception as error:
             denial = f"A request for permission could not be read, and was denied: {error!r}"
             self.message.log.note(ev.Gap(denial))
-        with suppress(Exception):  # The run may have ended while the user decided.
-            await self.sdk.answer_permission(data["requestId"], denial)
+        return denial
 
     # Ending
 

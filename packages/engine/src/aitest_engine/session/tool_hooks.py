@@ -19,6 +19,7 @@ from aitest_engine.guards.answers import without_listed_evals
 from aitest_engine.guards.permissions import decide
 from aitest_engine.runtime.sdk_permissions import ASKED_BY_RULE, ask_sdk_handler
 from aitest_engine.session.confinement import Confiner
+from aitest_engine.session.denials import Denials
 from aitest_engine.session.failures import unexpected
 from aitest_engine.session.intervening import Interventions, last_reply_takes_a_skill
 from aitest_engine.session.message import Message
@@ -58,6 +59,7 @@ class ToolHooks:
         """A part of the preflight that must wait until the runtime has taken a prompt."""
         self._setup, self._confiner, self._shield = setup, confiner, shield
         self._message_in_flight = message_in_flight
+        self.denials = Denials()
         self._admitted_tools: set[str] = set()
         self._decisions: dict[object, dict[bytes, _Decision]] = defaultdict(dict)  # By call.
 
@@ -144,6 +146,7 @@ class ToolHooks:
         if skipped := await self._why_not_to_run(message, answer, tool, call_id, agent_id):
             return skipped
         self._admitted_tools.add(tool)
+        self.denials.expect(call_id, agent_id)
         if tool == "task":
             await self._subagents.begin(message)
         # A hook's `allow` skips the request for permission, and with it the guards.
