@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from aitest_evidence.errors import EvidenceError
-from aitest_evidence.records.entry import TestReport
+from aitest_evidence.records.entry import TestReport, results_of
 from aitest_evidence.records.parts import ToolInfo
 from aitest_evidence.records.versions import Added
 from aitest_evidence.redaction.routes import Record, redacted
@@ -91,18 +91,12 @@ class SuiteReport(Record, kw_only=True, dict=True):
     @property
     def total_tokens(self) -> int | None:
         """The tokens of all runs; None if any part is unknown."""
-        parts = [
-            entry.eval_result.total_tokens for entry in self.tests if entry.eval_result is not None
-        ]
-        return known_total(parts)
+        return known_total([result.total_tokens for result in results_of(self.tests)])
 
     @property
     def total_cost_usd(self) -> float | None:
         """The cost of all runs; None if any part is unknown."""
-        parts = [
-            entry.eval_result.cost_usd for entry in self.tests if entry.eval_result is not None
-        ]
-        return known_total(parts, math.fsum)
+        return known_total([result.cost_usd for result in results_of(self.tests)], math.fsum)
 
     def pass_rates(self) -> list[PassRate]:
         """Each case's passes over its executions on one model, in collection order.

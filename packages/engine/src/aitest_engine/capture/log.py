@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import anyio
 
 from aitest_engine.capture.events import Event
+from aitest_engine.news import News
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ def payloads_of(events: Iterable[Event], kind: type[T]) -> list[T]:
 class EventLog:
     def __init__(self) -> None:
         self._events: list[Event] = []
-        self._news: anyio.Event | None = None
+        self._news = News()
 
     @property
     def events(self) -> Sequence[Event]:
@@ -52,13 +53,10 @@ class EventLog:
 
     def wake(self) -> None:
         """Have those who wait look at their conditions again."""
-        if self._news:
-            self._news.set()
-            self._news = None
+        self._news.announce()
 
     async def wait_until(self, holds: Callable[[], object]) -> None:
         while not holds():
-            self._news = self._news or anyio.Event()
             await self._news.wait()
 
     async def catch_up(self, has_arrived: Callable[[], object]) -> None:

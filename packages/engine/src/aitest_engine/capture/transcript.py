@@ -26,6 +26,7 @@ from aitest_evidence import (
 )
 from aitest_evidence.records.result import SKILL_TOOL
 
+_Note = ev.Admitted | ev.Injected | ev.Refused | ev.ArgumentsUsed | ev.WholeOutput | Permission
 _TIME_STAMP = re.compile(r"\A<current_datetime>[^<]*</current_datetime>\n\n")
 
 
@@ -343,16 +344,7 @@ class Transcript:
         self._held_calls += ((call, held, time) for call in self._calls_with(held.call_id)[:1])
 
     @_apply.register
-    def _note(
-        self,
-        note: ev.Admitted
-        | ev.Injected
-        | ev.Refused
-        | ev.ArgumentsUsed
-        | ev.WholeOutput
-        | Permission,
-        time: datetime | None,
-    ) -> None:
+    def _note(self, note: _Note, time: datetime | None) -> None:
         if isinstance(note, ev.WholeOutput) and note.file in self._spilled:
             _annotate([self._spilled[note.file]], note)
         elif calls := self._calls_with(note.call_id or ""):
@@ -464,9 +456,6 @@ class Transcript:
             < skill_calls,
         }
         return [message for message, applies in checks.items() if applies]
-
-
-_Note = ev.Admitted | ev.Injected | ev.Refused | ev.ArgumentsUsed | ev.WholeOutput | Permission
 
 
 def _set_model_view(prompt: Turn, messages: list[str]) -> None:

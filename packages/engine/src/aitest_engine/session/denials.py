@@ -14,6 +14,8 @@ from typing import Any
 
 import anyio
 
+from aitest_engine.news import News
+
 # For a call that has yet to ask. Some never do, and one may be waiting for the denied call to end.
 _PATIENCE_S = 0.5
 _MAY_ASK_TWICE = ("read", "write", "url", "hook")
@@ -29,7 +31,7 @@ class _Call:
 class Denials:
     def __init__(self) -> None:
         self._calls: dict[str | None, dict[object, _Call]] = defaultdict(dict)  # By agent.
-        self._news: anyio.Event | None = None
+        self._news = News()
 
     def expect(self, call_id: str, agent_id: str | None) -> None:
         """In the model's order. All of a reply's calls are expected before any of them asks."""
@@ -37,12 +39,12 @@ class Denials:
 
     def forget(self, call_id: str, agent_id: str | None) -> None:
         self._calls[agent_id].pop(call_id, None)
-        self._wake()
+        self._news.announce()
 
     def forget_all(self) -> None:
         for calls in self._calls.values():
             calls.clear()
-        self._wake()
+        self._news.announce()
 
     @contextmanager
     def answering(self, request: Mapping[str, Any], agent_id: str | None) -> Iterator[None]:
@@ -53,7 +55,7 @@ class Denials:
         finally:
             call.open_requests -= 1
             call.has_asked_all |= request.get("kind") not in _MAY_ASK_TWICE
-            self._wake()
+            self._news.announce()
 
     async def wait_for_the_rest(self, request: Mapping[str, Any], agent_id: str | None) -> None:
         """Of several denials the first is answered first, and the runtime cancels the others."""
@@ -61,7 +63,7 @@ class Denials:
         if (own := calls.get(request.get("toolCallId"))) is None:
             return
         own.is_denied = True
-        self._wake()
+        self._news.announce()
         while any(call is own for call in calls.values()):
             first = next(call for call in calls.values() if call.is_denied)
             rest = [call for call in calls.values() if not call.is_denied]
@@ -69,12 +71,6 @@ class Denials:
             if not must_wait and all(call.has_asked_all for call in rest):
                 return
             with anyio.move_on_after(None if must_wait else _PATIENCE_S) as patience:
-                self._news = self._news or anyio.Event()
                 await self._news.wait()
             if patience.cancelled_caught and not any(call.open_requests for call in rest):
                 return
-
-    def _wake(self) -> None:
-        if self._news:
-            self._news.set()
-            self._news = None

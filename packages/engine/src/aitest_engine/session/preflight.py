@@ -195,14 +195,14 @@ class Preflight:
 
     def _check_tool_names(self, *, with_github: bool = False) -> None:
         notices = [notice.message for notice in self._log.payloads(ev.ConfigurationNotice)]
-        known = {tool.name for tool in self._inventory.tools or ()}
+        offered = {tool.name for tool in self._inventory.tools or ()}
+        known = set(offered)
         for notice in notices:
             if notice.startswith(_DISABLED_TOOLS):
                 known.update(notice.removeprefix(_DISABLED_TOOLS).split(", "))
         # The tools of a subagent's own servers exist only once it runs.
         agents = self._inventory.agents
         later = tuple(joined_name(name, "") for a in agents for name in a.get("mcpServers") or ())
-        offered = {tool.name for tool in self._inventory.tools or ()}
         for fault in self._agent.faults:
             if offered.isdisjoint(with_same_job(fault.tool)) and not fault.tool.startswith(later):
                 _fail(_unknown("A Fault", fault.tool, "tool", offered))

@@ -20,6 +20,7 @@ from aitest_evidence import (
 )
 from aitest_evidence.io.reader import entry_texts
 from aitest_evidence.io.writer import write_recording
+from aitest_evidence.records.entry import results_of
 
 
 class RecordingFile:
@@ -69,7 +70,7 @@ class RecordingFile:
 
 
 def _tools_in_use(entries: list[TestReport], old: SuiteReport) -> dict[str, ToolInfo]:
-    runs = [entry.eval_result for entry in entries if entry.eval_result is not None]
+    runs = results_of(entries)
     known = {key: tool for run in runs for key, tool in definitions(run).items()}
     known |= old.recorded_tools or {}
     used = {key for run in runs for key in tool_keys(run).values()}

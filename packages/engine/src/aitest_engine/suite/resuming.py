@@ -14,6 +14,7 @@ from aitest_evidence import (
     load_suite_report,
     recover_suite_report,
 )
+from aitest_evidence.records.entry import results_of
 from aitest_evidence.redaction.redactor import saved_name
 from aitest_evidence.report import refuse_a_recording
 from aitest_evidence.views.executions import SavedExecution, executions_of
@@ -82,4 +83,4 @@ class Earlier:
 
 
 def _run_ids(entries: list[TestReport]) -> set[str | None]:
-    return {entry.eval_result.run_id for entry in entries if entry.eval_result is not None}
+    return {result.run_id for result in results_of(entries)}

@@ -16,6 +16,7 @@ from aitest_engine.suite.resuming import Earlier, Slot
 from aitest_engine.suite.triggers import TRIGGER_PROPERTY
 from aitest_evidence import EvalResult, SuiteReport, printable
 from aitest_evidence.changes import ReportChanges, could_show_a_drop
+from aitest_evidence.records.entry import results_of
 from aitest_evidence.totals import known_part
 from aitest_evidence.views.executions import SavedExecution, by_case, executions_of
 from aitest_evidence.views.gates import Gates
@@ -89,7 +90,7 @@ def describe_left_out(recorded: SuiteReport, ledger: Ledger) -> Iterator[Line]:
 
 def describe_recording(path: Path, merged: int) -> Iterator[Line]:
     change = f"has {_count(merged, 'new execution')}" if merged else "is unchanged"
-    yield printable(f"recording: {path} {change}"), False
+    yield _plain(f"recording: {path} {change}")
 
 
 def announce_resuming(earlier: Earlier | None) -> Iterator[str]:
@@ -173,7 +174,7 @@ def describe_verdict(objections: list[str]) -> Line:
 
 
 def _totals(report: SuiteReport) -> Iterator[str]:
-    results = [entry.eval_result for entry in report.tests if entry.eval_result is not None]
+    results = results_of(report.tests)
     sources = Counter(str(result.source) for result in results)
     kinds = ", ".join(f"{number} {source}" for source, number in sources.items())
     outcomes = f"{report.passed} passed, {report.failed} failed, {report.skipped} skipped"

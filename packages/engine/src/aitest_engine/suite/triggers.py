@@ -8,9 +8,12 @@ import msgspec
 
 from aitest_engine.agent import CopilotEval, checked_agent
 from aitest_engine.config.interventions import SkillDecision
-from aitest_evidence import EvalResult, printable
-from aitest_evidence.records.result import SKILL_TOOL
-from aitest_evidence.text import excerpt
+from aitest_evidence import EvalResult, printable, redacted
+from aitest_evidence.records.result import (
+    SKILL_TOOL,
+    describe_ending,
+    why_skill_absence_is_unproven,
+)
 
 TRIGGER_PROPERTY = "aitest.trigger"
 """Has `skill`, `expected` and `triggered`, which is null where the run does not show it."""
@@ -31,10 +34,7 @@ def stopping_at_the_decision(
 def decision(result: EvalResult, skill: str) -> tuple[bool | None, str]:
     """Whether the model took the skill, or None if the run does not show it, and that in words."""
     if result.stop_reason not in ("completed", "stopped"):
-        return (
-            None,
-            f"the run did not complete ({result.stop_reason}): {excerpt(result.error, 500)}",
-        )
+        return None, describe_ending(result)
     taken = [
         str(call.arguments.get("skill"))
         for _, run in result.walk()
@@ -49,17 +49,13 @@ def decision(result: EvalResult, skill: str) -> tuple[bool | None, str]:
                 "the model was never offered its description, and took it by its name alone",
             )
         return True, "the model invoked it"
-    try:
-        # As far as it went, which is all that a trigger test claims.
-        msgspec.structs.replace(result, success=True).assert_skill_not_invoked(skill)
-    except AssertionError as doubt:
-        return None, str(doubt).partition(", but ")[2]
+    # As far as it went, which is all that a trigger test claims.
+    so_far = msgspec.structs.replace(result, success=True)
+    if doubt := why_skill_absence_is_unproven(so_far, skill):
+        return None, printable(redacted(doubt, like=result))
     replies = sum(turn.role == "assistant" for turn in result.turns)
     choice = f"{', '.join(map(repr, dict.fromkeys(taken)))} instead" if taken else "no skill"
-    return (
-        False,
-        f"the model took {choice} within {replies} of its replies",
-    )
+    return False, f"the model took {choice} within {replies} of its replies"
 
 
 def assert_decision(skill: str, expected: bool, triggered: bool | None, words: str) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.codec import with_json_properties
-from aitest_evidence.records.entry import TestReport
+from aitest_evidence.records.entry import TestReport, results_of
 from aitest_evidence.records.result import EvalResult
 from aitest_evidence.records.versions import SCHEMA_VERSION
 from aitest_evidence.report import Environment, SuiteReport
@@ -39,12 +39,7 @@ def build_suite_report(
         for problem in problems:
             warnings.warn(problem, stacklevel=2)
     outcomes = [entry.outcome for entry in entries]
-    runs = (
-        run
-        for entry in entries
-        if entry.eval_result is not None
-        for _, run in entry.eval_result.walk()
-    )
+    runs = (run for result in results_of(entries) for _, run in result.walk())
     return SuiteReport(
         schema_version=SCHEMA_VERSION,
         name=name,

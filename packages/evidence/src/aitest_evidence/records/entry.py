@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
 from msgspec import UNSET, field
@@ -118,6 +118,10 @@ class TestReport(Record, kw_only=True, dict=True):
         `available_tools` holds only names. It cannot be loaded as evidence.
         """
         return brief(redacted(self))
+
+
+def results_of(entries: Iterable[TestReport]) -> list[EvalResult]:
+    return [entry.eval_result for entry in entries if entry.eval_result is not None]
 
 
 def _pairs(properties: Any) -> list[tuple[str, Any]]:

@@ -146,6 +146,11 @@ class ToolCall(Record, kw_only=True, gc=False):
         return f"<ToolCall {excerpt(self.name)} {arguments} {ending}>"
 
 
+def asked_arguments(call: ToolCall) -> dict[str, Any]:
+    """What the model sent, whatever a hook made of it."""
+    return call.arguments if call.requested_arguments is None else call.requested_arguments
+
+
 class Turn(Record, kw_only=True, gc=False):
     """One step of the conversation."""
 

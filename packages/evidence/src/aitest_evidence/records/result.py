@@ -190,7 +190,7 @@ class EvalResult(Record, kw_only=True, dict=True):
         __tracebackhide__ = True
         if not self.success:
             advice = "To test for a result, write `is not None`. To test how it ended, `.success`."
-            raise _failure(self, f"Expected success, but {_ending(self)}\n{advice}")
+            raise _failure(self, f"Expected success, but {describe_ending(self)}\n{advice}")
         return True
 
     def _describe(self) -> str:
@@ -283,7 +283,7 @@ class EvalResult(Record, kw_only=True, dict=True):
         if not names or not all(isinstance(name, str) for name in names):
             raise TypeError('Give each name as an argument: assert_tools_called_in_order("a", "b")')
         if reason := why_not_in_order(self.turns, names, _offered_tools(self)):
-            ending = "" if self.success else f"\nAlso, {_ending(self)}"
+            ending = "" if self.success else f"\nAlso, {describe_ending(self)}"
             order = ", then ".join(map(repr, names))
             raise _failure(self, f"Expected calls of {order}, but {reason}{ending}")
 
@@ -309,7 +309,7 @@ class EvalResult(Record, kw_only=True, dict=True):
     def assert_skill_not_invoked(self, name: str) -> None:
         """Fail unless a complete run was offered the skill, and no agent in it tried to use it."""
         __tracebackhide__ = True
-        if reason := _why_skill_absence_is_unproven(self, name):
+        if reason := why_skill_absence_is_unproven(self, name):
             raise _failure(self, f"Expected no use of the skill {name!r}, but {reason}")
 
     # Totals, with subagents.
@@ -397,7 +397,7 @@ def _why_tool_absence_is_unproven(result: EvalResult, name: str) -> str | None:
     )
 
 
-def _why_skill_absence_is_unproven(result: EvalResult, name: str) -> str | None:
+def why_skill_absence_is_unproven(result: EvalResult, name: str) -> str | None:
     for subagent, run in result.walk():
         if run.skill_was_invoked(name) or run.tool_was_called_with(SKILL_TOOL, skill=name):
             return f"{_who(subagent)} invoked it"
@@ -422,13 +422,13 @@ def _offered_tools(result: EvalResult) -> set[str]:
     return offered
 
 
-def _ending(result: EvalResult) -> str:
+def describe_ending(result: EvalResult) -> str:
     return f"the run did not complete ({result.stop_reason}): {excerpt(result.error, 500)}"
 
 
 def _why_incomplete(result: EvalResult) -> str | None:
     if not result.success:
-        return _ending(result)
+        return describe_ending(result)
     for subagent, run in result.walk():
         if not run.evidence_complete or run.capture_errors:
             return f"the evidence of {_who(subagent)} is incomplete: {run.capture_errors}"

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct, to_builtins
 from msgspec.structs import asdict, replace
 
-from aitest_evidence.records.parts import ImageContent, ToolCall, Turn, UsageInfo
+from aitest_evidence.records.parts import ImageContent, ToolCall, Turn, UsageInfo, asked_arguments
 from aitest_evidence.records.result import EvalResult
 
 Json = dict[str, Any]
@@ -167,7 +167,7 @@ def _tool_call(call: ToolCall, call_id: str) -> Json:
     return {
         "tool_call_id": call_id,
         "function_name": call.name,
-        "arguments": plain(call.requested_arguments if was_changed else call.arguments),
+        "arguments": plain(asked_arguments(call)),
         "extra": extra | plain(call, but=placed),
     }
 

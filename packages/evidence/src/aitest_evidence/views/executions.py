@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import groupby
 
-from aitest_evidence.records.entry import MODEL_PARAMETER, UNFINISHED, TestReport
+from aitest_evidence.records.entry import MODEL_PARAMETER, UNFINISHED, TestReport, results_of
 from aitest_evidence.records.result import EvalResult
 
 
@@ -21,7 +21,7 @@ class SavedExecution:
 
     @property
     def results(self) -> list[EvalResult]:
-        return [entry.eval_result for entry in self.entries if entry.eval_result is not None]
+        return results_of(self.entries)
 
     @property
     def failed(self) -> bool:

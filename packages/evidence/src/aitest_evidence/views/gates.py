@@ -57,9 +57,9 @@ class Gates:
         """True if each counted execution has a gate of its own, so that those decide alone."""
         counted = [execution for execution in executions if execution.counts]
         cases = by_case(each for each in counted if _own_minimum(each) is not None)
-        names = [name for name, _ in cases]
+        names_differ = len({name for name, _ in cases}) == len(cases)
         for (name, model), found in cases.items():
-            subject = name if len(set(names)) == len(names) else f"{name} on {model}"
+            subject = name if names_differ else f"{name} on {model}"
             self._apply(subject, percentage(_own_minimum(found[-1])), found)
         if suite_minimum is not None:
             self._apply_to_the_rest(suite_minimum, counted, models)

@@ -9,8 +9,8 @@ from statistics import fmean
 
 import msgspec
 
-from aitest_evidence.records.entry import TestReport
-from aitest_evidence.records.parts import ToolCall, ToolInfo
+from aitest_evidence.records.entry import TestReport, results_of
+from aitest_evidence.records.parts import ToolCall, ToolInfo, asked_arguments
 from aitest_evidence.records.result import EvalResult
 from aitest_evidence.views.rows import Row, with_types_in_sight
 
@@ -30,7 +30,7 @@ class _Use:
 
 def tool_rows(entries: list[TestReport]) -> list[Row]:
     uses: dict[_Key, _Use] = {}
-    for result in _results(entries):
+    for result in results_of(entries):
         offered: set[_Key] = set()
         for _, run in result.walk():
             offered.update(_add_definitions(run, uses))
@@ -39,8 +39,7 @@ def tool_rows(entries: list[TestReport]) -> list[Row]:
     for key, call in _calls(entries):
         if use := uses.get(key):
             use.endings[_ending(call)] += 1
-            asked = call.requested_arguments
-            use.used.update(call.arguments if asked is None else asked)
+            use.used.update(asked_arguments(call))
     return with_types_in_sight(
         [
             {
@@ -61,7 +60,7 @@ def tool_rows(entries: list[TestReport]) -> list[Row]:
 def never_called(entries: list[TestReport]) -> list[str]:
     """The tools under test, which are all but Copilot's own, that no run called."""
     under_test: set[_Key] = set()
-    for result in _results(entries):
+    for result in results_of(entries):
         servers_at_start = {server.name for server in result.mcp_servers or ()}
         for _, run in result.walk():
             for tool in run.available_tools or ():
@@ -70,10 +69,6 @@ def never_called(entries: list[TestReport]) -> list[str]:
                 if is_a_subagents or f"tool:{tool.name}" in (result.input_digests or ()):
                     under_test.add((tool.name, tool.server_name))
     return sorted({name for name, _ in under_test - {key for key, _ in _calls(entries)}})
-
-
-def _results(entries: list[TestReport]) -> Iterator[EvalResult]:
-    return (entry.eval_result for entry in entries if entry.eval_result is not None)
 
 
 def _add_definitions(run: EvalResult, uses: dict[_Key, _Use]) -> Iterator[_Key]:
@@ -99,7 +94,7 @@ def _size(tool: ToolInfo) -> int:
 
 def _calls(entries: list[TestReport]) -> Iterator[tuple[_Key, ToolCall]]:
     """Each call, less those of a tool that its agent did not have."""
-    for result in _results(entries):
+    for result in results_of(entries):
         for _, run in result.walk():
             servers = {tool.name: tool.server_name for tool in run.available_tools or ()}
             for call in run.all_tool_calls:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from aitest_engine.loaders.eval_files.observed import Observed, file_text
 from aitest_engine.loaders.eval_files.patterns import Pattern, Undecided
-from aitest_evidence.text import excerpt
+from aitest_evidence.records.result import describe_ending
 
 Fault = Callable[[Observed], str | None]
 Measure = Callable[[Observed], float | None]
@@ -158,7 +158,7 @@ def why_incomplete(seen: Observed) -> str | None:
     """No check means much of a run that was cut short, or that is only partly known."""
     for result in seen.results:
         if not result.success:
-            return f"the run did not complete ({result.stop_reason}): {excerpt(result.error, 500)}"
+            return describe_ending(result)
     for run in seen.runs:
         if not run.evidence_complete:
             return f"the evidence is incomplete: {run.capture_errors}"

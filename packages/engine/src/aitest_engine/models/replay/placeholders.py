@@ -9,6 +9,7 @@ from typing import Any
 
 from aitest_engine.guards.redaction import Redactor
 from aitest_evidence import EvalResult, Turn
+from aitest_evidence.records.parts import asked_arguments
 from aitest_evidence.redaction.credentials import is_placeholder
 from aitest_evidence.redaction.forms import in_form
 from aitest_evidence.redaction.index import Secret
@@ -139,10 +140,7 @@ def was_redacted(run: EvalResult, place: str) -> bool:
 
 
 def _written(run: EvalResult, index: int, turn: Turn) -> str:
-    parts: list[Any] = [
-        call.arguments if call.requested_arguments is None else call.requested_arguments
-        for call in turn.tool_calls
-    ]
+    parts: list[Any] = list(map(asked_arguments, turn.tool_calls))
     for field, text in (("content", turn.content), ("commentary", turn.commentary or "")):
         if "[REDACTED:" in text and was_redacted(run, f"turns[{index}].{field}"):
             parts.append(text)

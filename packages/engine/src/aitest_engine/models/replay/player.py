@@ -27,6 +27,7 @@ from aitest_engine.models.replay.objections import objection_to
 from aitest_engine.models.replay.placeholders import Placeholders, SecretUnavailable
 from aitest_engine.models.replay.randomness import has_values
 from aitest_engine.models.replay.recorded import (
+    model_of,
     searched_for_tools,
     span_of,
     told_by_tools_and_hooks,
@@ -94,11 +95,7 @@ class RecordingPlayer(StandIn):
             self._expected = redacted(recorded.result)
 
     def route(self, token: str | None) -> Route:
-        model = self._agent.model
-        # Where Copilot chose the model, its choice also decided which tools were built in.
-        if model in (None, "auto") and self._expected is not None:
-            model = self._expected.model_used
-        route = stand_in_route(self._agent, model)
+        route = stand_in_route(self._agent, model_of(self._expected, self._agent.model))
         if any(map(searched_for_tools, self._conversation)):
             # Only hosted Copilot turns it on by itself, and it may have had more tools to count.
             search = {"enabled": True, "defer_threshold": 1}

@@ -23,6 +23,11 @@ def session_of(result: EvalResult) -> str | None:
     return folders_of(result).get("temporary") or result.run_id
 
 
+def model_of(recorded: EvalResult | None, asked: str | None) -> str | None:
+    """Where Copilot chose the model, its choice also decided which tools were built in."""
+    return recorded.model_used if asked in (None, "auto") and recorded is not None else asked
+
+
 def prompt_of(result: EvalResult) -> str:
     return next((turn.content for turn in result.turns if turn.role == "user"), "")
 

@@ -14,6 +14,7 @@ from aitest_engine.models.replay.times import Span
 from aitest_engine.models.replay.validity import refusal
 from aitest_evidence import ComparisonRole, EvalResult, SuiteReport, TestReport, build_suite_report
 from aitest_evidence.io.building import marked_like
+from aitest_evidence.records.entry import results_of
 from aitest_evidence.redaction.redactor import saved_name
 
 _OF_A_FIXTURE = 0  # In place of a repetition.
@@ -71,7 +72,7 @@ class Recording:
 
     def __init__(self, report: SuiteReport) -> None:
         self._cases = {
-            case: [with_its_tools(run, report.recorded_tools) for run in _runs(entries)]
+            case: [with_its_tools(run, report.recorded_tools) for run in results_of(entries)]
             for case, entries in _executions([report]).items()
         }
         self._conversations = _by_session(r for runs in self._cases.values() for r in runs)
@@ -109,7 +110,7 @@ def newly_recorded(old: SuiteReport, new: SuiteReport) -> dict[tuple[str, int], 
         case: entries
         for case, entries in _executions([old, new]).items()
         if id(entries[0]) in fresh
-        and any(run.source != "replay" and refusal(run) is None for run in _runs(entries))
+        and any(run.source != "replay" and refusal(run) is None for run in results_of(entries))
     }
 
 
@@ -143,12 +144,8 @@ def recorded_under(entry: TestReport) -> tuple[str, int]:
     )
 
 
-def _runs(entries: list[TestReport]) -> list[EvalResult]:
-    return [entry.eval_result for entry in entries if entry.eval_result is not None]
-
-
 def _playable(entries: list[TestReport]) -> int:
-    return sum(refusal(run) is None for run in _runs(entries))
+    return sum(refusal(run) is None for run in results_of(entries))
 
 
 def _by_session(results: Iterable[EvalResult]) -> Conversations:

@@ -9,6 +9,7 @@ from aitest_engine.models.replay.placeholders import was_redacted
 from aitest_engine.models.replay.translation import Translation
 from aitest_engine.wire.messages import Call, ModelRequest, Reply, Usage
 from aitest_evidence import EvalResult, ToolCall, ToolInfo, UsageInfo
+from aitest_evidence.records.parts import asked_arguments
 
 # The runtime clears arguments that are no JSON, and only its notice to the model keeps them.
 _BROKEN_ARGUMENTS = re.compile(
@@ -78,7 +79,7 @@ class Track:
 
 
 def _call(call: ToolCall, tools: Sequence[ToolInfo], translation: Translation) -> Call:
-    asked = call.arguments if call.requested_arguments is None else call.requested_arguments
+    asked = asked_arguments(call)
     if not call.arguments and (broken := _BROKEN_ARGUMENTS.match(call.result or "")):
         return Call(call.name, translation.with_secrets(broken[1]), call.call_id)
     if (call.error or "").startswith("Expected JSON object") and "input" in asked:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from aitest_engine.config.fields import AgentConfig
+from aitest_engine.config.interventions import Fault
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.models.protocol import Inputs, MessageInFlight, Origin, Route
 from aitest_engine.models.replay.placeholders import Placeholders
-from aitest_engine.models.replay.recorded import folders_of
+from aitest_engine.models.replay.recorded import folders_of, model_of
 from aitest_engine.models.replay.recording import RecordedRun
 from aitest_engine.models.replay.translation import Translation
 from aitest_engine.models.stand_in import StandIn, stand_in_route
@@ -33,10 +34,7 @@ class ShamPlayer(StandIn):
         self._recorded = recorded
 
     def route(self, token: str | None) -> Route:
-        model, result = self._agent.model, self._recorded.result
-        if model in (None, "auto") and result is not None:
-            model = result.model_used
-        return stand_in_route(self._agent, model)
+        return stand_in_route(self._agent, model_of(self._recorded.result, self._agent.model))
 
     def limits(self, agent: AgentConfig) -> AgentConfig:
         return replace(agent, max_cost_usd=None)
@@ -59,4 +57,4 @@ class ShamPlayer(StandIn):
         return self._replies.pop(0) if self._replies else Reply(text=_DONE)
 
     def fault(self, tool: str) -> str | None:
-        return "The tool failed."
+        return Fault.error
