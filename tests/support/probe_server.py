@@ -4,15 +4,20 @@ It speaks the protocol by hand, since the official package starts slowly and ref
 malformed results. PROBE_START chooses how it starts: `slow`, `hang` or `crash`. PROBE_TOOLS
 names tools, with commas between them, to have in place of the usual ones. PROBE_INSTRUCTIONS has
 its instructions, and PROBE_FIRST_TOOL has JSON to add to the first tool's definition.
+
+Any tool also takes `notify`, a list of notifications to send first; `ask`, a request to put to the
+client; and `error`, a protocol error to answer with.
 """
 
 import base64
 import json
 import os
+import queue
 import struct
 import sys
 import threading
 import time
+import uuid
 import zlib
 
 
@@ -74,6 +79,16 @@ def notify(method, params, token):
         print(json.dumps(notice), flush=True)
 
 
+def ask(method, params):
+    """Put a request to the client. The call's result is the client's reply."""
+    id_ = uuid.uuid4().hex
+    REPLIES[id_] = queue.Queue()
+    with OUTPUT:
+        print(json.dumps({"jsonrpc": "2.0", "id": id_, "method": method, "params": params}), flush=True)
+    reply = REPLIES[id_].get()
+    return {"content": [text(json.dumps(reply.get("result", reply.get("error"))))]}
+
+
 def answer(message):
     params = message.get("params", {})
     reply = {"jsonrpc": "2.0", "id": message["id"]}
@@ -97,7 +112,13 @@ def answer(message):
         case "tools/call":
             for notice in params.get("arguments", {}).pop("notify", ()):
                 notify(**notice, token=params["_meta"]["progressToken"])
-            reply["result"] = TOOLS[params["name"]](**params.get("arguments", {}))
+            match params.get("arguments", {}):
+                case {"ask": request}:
+                    reply["result"] = ask(**request)
+                case {"error": error}:
+                    reply["error"] = error
+                case arguments:
+                    reply["result"] = TOOLS[params["name"]](**arguments)
         case _:
             reply["error"] = {"code": -32601, "message": "no such method"}
     with OUTPUT:
@@ -105,6 +126,7 @@ def answer(message):
 
 
 OUTPUT = threading.Lock()
+REPLIES = {}
 
 
 def probe(**env):
@@ -129,3 +151,5 @@ if __name__ == "__main__":
         message = json.loads(line)
         if "id" in message and "method" in message:
             threading.Thread(target=answer, args=(message,), daemon=True).start()
+        elif message.get("id") in REPLIES:
+            REPLIES[message["id"]].put(message)
