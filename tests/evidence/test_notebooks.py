@@ -39,6 +39,11 @@ def test_tables_include_subagents_and_join_on_the_entry():
     ]
 
 
+def test_a_runs_row_has_its_credits():
+    report = make_report(make_entry(result=make_result(ai_credits=1.5)), make_entry())
+    assert [row["ai_credits"] for row in report.run_rows()] == [1.5, None]
+
+
 def test_each_property_column_has_one_type():
     assert property_columns(
         [("check", {"passed": True, "seen": [1]}), ("mixed", "7"), ("n", 1), ("n", 2)],

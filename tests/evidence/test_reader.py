@@ -40,6 +40,8 @@ def fields(value, path="$"):
             yield from fields(item, f"{path}[{index}]")
     elif isinstance(value, dict):
         for key, item in value.items():
+            if key == "tool_definitions":  # It has tests of its own.
+                continue
             yield value, key, f"{path}.{key}"
             if key not in FREE_FORM:
                 yield from fields(item, f"{path}.{key}")

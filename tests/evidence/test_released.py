@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 
-from aitest_evidence import load_suite_report, recover_suite_report
-from support.evidence import written
+import msgspec
+
+from aitest_evidence import generate_json, load_suite_report, recover_suite_report
 
 STORED = Path(__file__).with_name("schema-4.1.json")
 
@@ -24,7 +25,10 @@ def assert_kept(then, now):
 
 def test_a_file_of_the_first_release_opens_whole(tmp_path):
     stored = json.loads(STORED.read_bytes()) | {"schema_version": "4.2"}
-    assert_kept(stored, written(load_suite_report(STORED), tmp_path))
+    report = load_suite_report(STORED)
+    assert_kept(stored, json.loads(msgspec.json.encode(report)))
+    generate_json(report, tmp_path / "again.json")
+    assert load_suite_report(tmp_path / "again.json") == report
 
 
 def test_a_journal_of_the_first_release_opens_whole():

@@ -34,6 +34,8 @@ def values(kind, runs=2):
     """Any value of a schema type, with runs nested at most `runs` deep."""
     if get_origin(kind) is Annotated:
         kind = get_args(kind)[0]
+    if kind == ev.ToolInfo | str:  # Only a file has keys.
+        kind = ev.ToolInfo
     if kind in BY_TYPE:
         return BY_TYPE[kind]
     if kind is ev.EvalResult and (runs := runs - 1) < 0:
@@ -71,11 +73,12 @@ def test_any_report_survives_a_write_and_a_load(tmp_path, report, result):
 
 
 @pytest.mark.parametrize("entries", [0, 1, 2])
-def test_the_file_is_indented_utf_8_in_a_new_folder(entries, tmp_path):
+def test_the_file_is_utf_8_with_a_line_for_each_turn_in_a_new_folder(entries, tmp_path):
     path = tmp_path / "new" / "folder" / "results.json"
     ev.generate_json(ev.build_suite_report(full_report().tests * entries, '"tests": []'), path)
     text = path.read_bytes().decode("utf-8")
-    assert text == json.dumps(json.loads(text), indent=2, ensure_ascii=False) + "\n"
+    assert text.count("Voilà 完了") == entries
+    assert text.count('\n      {"role":') == text.count('"role"') == 6 * entries
     assert len(json.loads(text)["tests"]) == entries
 
 

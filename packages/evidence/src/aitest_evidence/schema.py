@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from aitest_evidence import report
+from aitest_evidence.io.tool_table import TABLE
 from aitest_evidence.records import entry, parts, result
 from aitest_evidence.records.versions import SCHEMA_VERSION
 
@@ -35,6 +36,12 @@ def build_schema() -> dict[str, Any]:
                 (record_name, name), "A field of 4.0 that has no meaning here: null or empty."
             )
     records["SuiteReport"]["properties"]["schema_version"]["const"] = SCHEMA_VERSION
+    records["SuiteReport"]["properties"][TABLE] = {
+        "type": "object",
+        "additionalProperties": {"$ref": "#/$defs/ToolInfo"},
+        "description": "4.2. Each distinct tool that `available_tools` names; left out if there is"
+        " none. A key is the tool's name, with `#2` and so on for its further definitions.",
+    }
     records["EvalResult"]["properties"]["token_usage"]["anyOf"] = [
         {"maxProperties": 0},
         {"required": list(result.TOKEN_USAGE_KEYS)},
@@ -55,7 +62,7 @@ def _field_docstrings() -> dict[tuple[str, str], str]:
                 for pair in pairwise(record.body):
                     match pair:
                         case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                            found[record.name, name] = text
+                            found[record.name, name] = " ".join(text.split())
     return found
 
 

@@ -24,6 +24,8 @@ def outline_of_a_report() -> Any:
         """None for a value with no record in it."""
         if not (isinstance(annotation, type) and issubclass(annotation, msgspec.Struct)):
             inner = next(filter(None, map(outline, get_args(annotation))), None)
+            if inner and str in get_args(annotation):  # A tool, or its key.
+                inner |= str
             return inner and (list[inner] if get_origin(annotation) is list else inner) | None  # type: ignore[valid-type]
         if annotation not in outlines:
             define(annotation)

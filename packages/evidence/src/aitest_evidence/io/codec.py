@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -12,8 +12,10 @@ from msgspec.structs import asdict, fields, replace
 
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.sharing import SharedLines
+from aitest_evidence.io.tool_table import put_tools_back
 from aitest_evidence.json_values import to_json_value
 from aitest_evidence.records.entry import TestReport
+from aitest_evidence.records.parts import ToolInfo
 from aitest_evidence.records.versions import is_added
 from aitest_evidence.redaction.marks import mark_redacted
 from aitest_evidence.redaction.routes import redacted
@@ -21,6 +23,11 @@ from aitest_evidence.text import printable
 
 # All that msgspec raises for text that is not the JSON asked for.
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
+# Two patterns that each begin with a fixed text are faster than one that does not.
+_TURN = re.compile(rb'\{"role":')
+_LONG_PART = re.compile(
+    rb',"(?=eval_result":|attachments":|input_digests":|effective_system_prompt":)'
+)
 
 
 def stored_form(struct: type[msgspec.Struct], **types: Any) -> Any:
@@ -38,9 +45,14 @@ def stored_entry() -> Any:
     return stored_form(TestReport)
 
 
-def load_entry(stored: msgspec.Struct) -> TestReport:
-    """The entry that was decoded as `stored_entry()`."""
-    return as_loaded(TestReport(**asdict(stored)))
+def load_entry(
+    stored: msgspec.Struct, tools: Mapping[str, ToolInfo] | None = None, place: str = "entry"
+) -> TestReport:
+    """The entry that was decoded as `stored_entry()`. `tools` are those of its file."""
+    entry = TestReport(**asdict(stored))
+    if (run := entry.eval_result) is not None and (run.available_tools or run.subagent_invocations):
+        put_tools_back(run, tools, f"{place}.eval_result")
+    return as_loaded(entry)
 
 
 def as_loaded(entry: TestReport) -> TestReport:
@@ -60,6 +72,14 @@ def encode(value: object) -> bytes:
         text = json.dumps(msgspec.to_builtins(value, enc_hook=_plain), ensure_ascii=False)
         text = re.sub(r"[\ud800-\udfff]", lambda match: rf"\\u{ord(match[0]):04x}", text)
         return msgspec.json.encode(json.loads(text))  # Because `json` writes NaN.
+
+
+def in_lines(entry: bytes) -> bytes:
+    """An entry's JSON with a line for each turn and each long part, for `grep` and for diffs.
+
+    Indenting it would add a sixth to a short run. A quote in a string is escaped, so none is cut.
+    """
+    return _TURN.sub(b'\n      {"role":', _LONG_PART.sub(b',\n      "', entry))
 
 
 def _plain(value: object) -> Any:

@@ -13,11 +13,21 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, fields
 
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.added_fields import outline_of_a_report
-from aitest_evidence.io.codec import DECODE_ERRORS, as_loaded, load_entry, stored_entry, stored_form
+from aitest_evidence.io.codec import (
+    DECODE_ERRORS,
+    as_loaded,
+    encode,
+    in_lines,
+    load_entry,
+    stored_entry,
+    stored_form,
+)
+from aitest_evidence.io.tool_table import TABLE
+from aitest_evidence.records.parts import ToolInfo
 from aitest_evidence.records.versions import SCHEMA_VERSION
 from aitest_evidence.redaction.marks import mark_redacted
 from aitest_evidence.report import SuiteReport
@@ -35,6 +45,7 @@ class _Header(msgspec.Struct):
 
 class _Texts(msgspec.Struct):
     tests: list[msgspec.Raw]
+    tool_definitions: dict[str, msgspec.Raw] | None = None
 
 
 def load_suite_report(path: str | os.PathLike[str]) -> SuiteReport:
@@ -55,11 +66,14 @@ def load_suite_report(path: str | os.PathLike[str]) -> SuiteReport:
 
 
 def entry_texts(path: Path) -> list[bytes]:
-    """Each entry of a file that has been loaded, as it stands there."""
+    """Each entry of a file that has been loaded, as it stands there, or with its tools."""
     data = _read(path)
     if re.search(_MARK_OF_4_0, data) and not re.search(rb'"input_digests"\s*:', data):
         raise EvidenceError(f"{path} is in schema 4.0, which cannot be replayed. Name a new file.")
-    return list(map(bytes, msgspec.json.decode(data, type=_Texts).tests))
+    stored = msgspec.json.decode(data, type=_Texts)
+    if stored.tool_definitions:  # Its keys would mean nothing in another file.
+        return [in_lines(encode(entry)) for entry in _decode(data).tests]
+    return list(map(bytes, stored.tests))
 
 
 def _read(file: Path) -> bytes:
@@ -106,10 +120,13 @@ def _decode(data: bytes) -> SuiteReport:
 def _decode_strict_json(data: bytes) -> SuiteReport:
     version = _checked_version(data)
     if version in (SCHEMA_VERSION, "4.1"):
-        stored = msgspec.json.decode(data, type=_stored_report())
-        stored.tests = [load_entry(entry) for entry in stored.tests]
-        stored.schema_version = SCHEMA_VERSION
-        return mark_redacted(SuiteReport(**asdict(stored)))
+        stored = asdict(msgspec.json.decode(data, type=_stored_report()))
+        table = stored.pop(TABLE)
+        tools = table and {key: ToolInfo(**asdict(tool)) for key, tool in table.items()}
+        entries = enumerate(stored["tests"])
+        stored["tests"] = [load_entry(entry, tools, f"$.tests[{at}]") for at, entry in entries]
+        stored["schema_version"] = SCHEMA_VERSION
+        return mark_redacted(SuiteReport(**stored))
     if version == "4.0":
         from aitest_evidence.io import schema_4_0
 
@@ -137,7 +154,11 @@ def _checked_version(data: bytes) -> Any:
 
 @cache
 def _stored_report() -> Any:
-    return stored_form(SuiteReport, tests=list[stored_entry()])  # type: ignore[misc]
+    report = stored_form(SuiteReport, tests=list[stored_entry()])  # type: ignore[misc]
+    # The table is as new as a tool's newest field, so all are required.
+    tool = msgspec.defstruct("ToolInfo", [(each.name, each.type) for each in fields(ToolInfo)])
+    table = (TABLE, dict[str, tool] | None, None)  # type: ignore[valid-type]
+    return msgspec.defstruct("SuiteReport", [table], bases=(report,), kw_only=True)
 
 
 def _explain(error: BaseException) -> str:

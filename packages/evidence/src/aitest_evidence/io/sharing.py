@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import cast
 
+import msgspec
+
 from aitest_evidence.records.parts import ToolInfo
 from aitest_evidence.records.result import EvalResult
 
@@ -23,14 +25,13 @@ class Sharer:
     """Tool definitions and the system prompt are most of a short run, and barely differ."""
 
     def __init__(self) -> None:
-        self._tools: dict[tuple[str, str], ToolInfo] = {}
+        self._tools: dict[bytes, ToolInfo] = {}
 
     def shrink(self, result: EvalResult) -> None:
         """After this, `result` is written as before, but its system prompt is no `str`."""
         for _, run in result.walk():
             tools = run.available_tools or []
             for index, tool in enumerate(tools):
-                if (known := self._tools.setdefault((tool.name, tool.description), tool)) == tool:
-                    tools[index] = known
+                tools[index] = self._tools.setdefault(msgspec.json.encode(tool), tool)
             if run.effective_system_prompt:
                 run.effective_system_prompt = cast("str", SharedLines(run.effective_system_prompt))

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from aitest_evidence.json_values import json_equal
 from aitest_evidence.records.call_order import why_not_in_order
@@ -63,6 +63,11 @@ _SAME_JOB = (
     {"bash", "powershell"},
 )
 TOKEN_USAGE_KEYS = ("prompt", "completion", "total")
+
+if TYPE_CHECKING:
+    _OfferedTool = ToolInfo
+else:  # A file is decoded straight into results, and the loader then replaces each key.
+    _OfferedTool = ToolInfo | str
 
 
 class SubagentInvocation(Record, kw_only=True):
@@ -161,8 +166,9 @@ class EvalResult(Record, kw_only=True, dict=True):
     """4.1. The SHA-256 of each input, under a key such as `prompt` or `skill:<name>`."""
     replacements: Added[list[Replacement]] = None
     """4.2. The values that were new in a replay, subagents' included; null in any other run."""
-    available_tools: list[ToolInfo] | None
-    """The tools on offer. Null if the start failed, or if a subagent's requests went unseen."""
+    available_tools: list[_OfferedTool] | None
+    """The tools on offer; in a file, their keys in `tool_definitions`. Null if the start failed,
+    or if a subagent's requests went unseen."""
     effective_system_prompt: str | None
     """The system prompt that the model received; null if none was sent."""
     confinement: Added[Confinement] = None

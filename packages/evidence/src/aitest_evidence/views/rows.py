@@ -36,6 +36,7 @@ _RUN_COLUMNS = (
     "total_output_tokens",
     "total_tokens",
     "cost_usd",
+    "ai_credits",
     "premium_requests",
 )
 _CALL_COLUMNS = (
