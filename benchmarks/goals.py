@@ -67,10 +67,12 @@ def pytest_without_evals(bench):
 
 
 def pytest_with_one_eval(bench):
+    importing = bench.project("importing", "def test_import():\n    import copilot\n")
     with ModelServer(STEPS) as server:
         sides = (eval_suite(bench, side, server, 1) for side in ("ours", "1.0.3"))
-        ours, peer = in_turn(7, *sides)
+        ours, peer, sdk = in_turn(15, *sides, bench.pytest("ours", importing))
     bench.goal("pytest on one eval", ours, peer, "1.0.3", faster=1)
+    bench.goal("pytest on one eval", ours, sdk, "a test that imports the SDK", within=1.05)
 
 
 def evidence(bench):
@@ -97,8 +99,8 @@ def evidence(bench):
     bench.goal("Writing them", from_new[2], theirs[2], "1.0.3", faster=10)
 
 
-def slow_model():
-    return ModelServer([Delay(1, step) for step in STEPS])
+def slow_model(seconds=1):
+    return ModelServer([Delay(seconds, step) for step in STEPS])
 
 
 def workers(bench):
@@ -106,6 +108,15 @@ def workers(bench):
         ours = eval_suite(bench, "ours with workers", server, 32, "-n", "8")()
         peer = eval_suite(bench, "1.0.3", server, 32)()
     bench.goal("32 tests at 1 s a reply, with -n 8", ours, peer, "1.0.3", faster=4)
+
+
+def many_workers(bench):
+    tests, count, seconds = 192, 32, 5
+    with slow_model(seconds) as server:
+        ours = eval_suite(bench, "ours with workers", server, tests, "-n", str(count))()
+    ideal = tests / count * len(STEPS) * seconds
+    work = f"{tests} tests at {seconds} s a reply, with -n {count}"
+    bench.goal(work, ours, ideal, "the ideal", within=1.4)
 
 
 def replay(bench):
@@ -126,5 +137,6 @@ SECTIONS = {
     "start": pytest_with_one_eval,
     "evidence": evidence,
     "workers": workers,
+    "many-workers": many_workers,
     "replay": replay,
 }

@@ -8,6 +8,7 @@ import os
 import platform
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -17,9 +18,15 @@ import goals
 import scale
 import soak
 from bench import Bench
+from sides import features, workloads
 
 GOALS = {**goals.SECTIONS, "shell": confinement.report}
-SECTIONS = {**GOALS, "scale": scale.report, "soak": soak.report}
+SECTIONS = {
+    **GOALS,
+    "scale": partial(scale.report, workloads.WORKLOADS),
+    "features": partial(scale.report, features.WORKLOADS),
+    "soak": soak.report,
+}
 
 
 def main():

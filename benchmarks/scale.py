@@ -1,19 +1,19 @@
 """Each interface at its usual size and ten times that. Nothing may outgrow its input."""
 
 import json
+import os
 
 from bench import HERE, ROOT
-from sides.workloads import WORKLOADS
 
 
-def report(bench):
+def report(workloads, bench):
     """CPU is Python's alone. The runtime's own work grows with the square of a conversation."""
+    path = os.pathsep.join((str(HERE), str(ROOT / "tests")))
     print(f"{'Work':34}{'size':>16}{'seconds':>18}{'CPU seconds':>16}{'peak MB':>14}")
-    for name, (_, sizes) in WORKLOADS.items():
-        command = [bench.python("ours with workers"), HERE / "sides/workloads.py", name]
+    for name, (_, sizes) in workloads.items():
+        command = [bench.python("ours with workers"), "-m", "sides.measure", name]
         small, large = (
-            json.loads(bench.run([*command, str(size)], PYTHONPATH=str(ROOT / "tests")))
-            for size in sizes
+            json.loads(bench.run([*command, str(size)], PYTHONPATH=path)) for size in sizes
         )
         print(
             f"{name:34}{sizes[0]:>8,}{sizes[1]:>8,}{small['seconds']:>9.3f}{large['seconds']:>9.3f}"

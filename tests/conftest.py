@@ -14,6 +14,8 @@ os.environ.update(
 )
 for name in ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"):
     os.environ.pop(name, None)
+# Or each pytest that a test starts would compile our packages, and rewrite every plugin, anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def _truth_test_outside_the_packages(result, truth_test=EvalResult.__bool__):

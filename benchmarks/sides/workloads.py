@@ -1,18 +1,12 @@
-"""Runs one workload at one size in this process, and prints its time and peak memory.
+"""Runs, loaders and evidence files at two sizes.
 
 A workload prepares its input and returns the function that is timed.
 """
 
 import asyncio
-import json
-import os
 import random
-import resource
 import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 
 import msgspec
 
@@ -100,7 +94,7 @@ from support.runs import scripted
 @pytest.mark.parametrize("case", range({size}))
 async def test_case(copilot_eval, case):
     result = await copilot_eval(scripted(secrets=["hunter2-secret"]), "Use hunter2-secret.")
-    assert result.redactions
+    assert result.success
 """
 
 
@@ -135,7 +129,7 @@ def write_screenshots(megabytes, path):
 def with_screenshots(work):
     def prepare(size, folder):
         path = folder / "results.json"
-        subprocess.run([sys.executable, __file__, "write", str(size), path], check=True)
+        subprocess.run([sys.executable, __file__, str(size), path], check=True)
         if work is None:
             return lambda: (
                 evidence.load_suite_report(path) and f"a file of {path.stat().st_size / 1e6:.0f} MB"
@@ -170,28 +164,5 @@ WORKLOADS = {
 }
 
 
-def measure(name, size):
-    with tempfile.TemporaryDirectory(dir=os.curdir) as folder:
-        run = WORKLOADS[name][0](size, Path(folder).resolve())
-        began, computed = time.perf_counter(), sum(os.times()[:4])
-        note = run()
-        seconds, cpu = time.perf_counter() - began, sum(os.times()[:4]) - computed
-    whose = resource.RUSAGE_CHILDREN if name.startswith("pytest") else resource.RUSAGE_SELF
-    peak = resource.getrusage(whose).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    print(
-        json.dumps(
-            {
-                "seconds": seconds,
-                "cpu": cpu,
-                "peak": peak,
-                "note": note if isinstance(note, str) else "",
-            }
-        )
-    )
-
-
-if __name__ == "__main__":
-    if sys.argv[1] == "write":
-        write_screenshots(int(sys.argv[2]), sys.argv[3])
-    else:
-        measure(sys.argv[1], int(sys.argv[2]))
+if __name__ == "__main__":  # In a process of its own, so that its memory is not counted.
+    write_screenshots(int(sys.argv[1]), sys.argv[2])

@@ -84,7 +84,10 @@ def ask(method, params):
     id_ = uuid.uuid4().hex
     REPLIES[id_] = queue.Queue()
     with OUTPUT:
-        print(json.dumps({"jsonrpc": "2.0", "id": id_, "method": method, "params": params}), flush=True)
+        print(
+            json.dumps({"jsonrpc": "2.0", "id": id_, "method": method, "params": params}),
+            flush=True,
+        )
     reply = REPLIES[id_].get()
     return {"content": [text(json.dumps(reply.get("result", reply.get("error"))))]}
 
