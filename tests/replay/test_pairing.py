@@ -173,6 +173,17 @@ def test_an_expiry_keeps_its_distance_and_a_time_its_form():
     assert not is_excused(str(RECORDED.date()), str(now.date() + timedelta(days=2)))
 
 
+@pytest.mark.parametrize(
+    "alphabet",
+    [BASE_62, f"{BASE_62}-_", BASE_62[26:], f"{BASE_62[26:52]}234567", string.ascii_lowercase],
+    ids=["base 62", "nanoid", "base 36", "base 32", "letters"],
+)
+def test_nearly_every_short_random_id_is_taken_for_one(alphabet):
+    chance = Random(1)
+    pairs = (["".join(chance.choices(alphabet, k=12)) for _ in "ab"] for _ in range(300))
+    assert sum(is_excused(*pair) for pair in pairs) >= 291
+
+
 def digests(name, label=""):
     return [label + hashlib.new(name, content).hexdigest() for content in (b"a", b"b")]
 

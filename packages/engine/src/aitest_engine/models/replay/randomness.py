@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import re
 from collections.abc import Iterable, Iterator
 from operator import ne
 
+from aitest_engine.models.replay.jumbles import SHORTEST_JUMBLE, both_jumbled
 from aitest_engine.models.replay.times import TIME_AS_DIGITS, WRITTEN_TIME
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -20,13 +20,12 @@ _WELL_FORMED = re.compile(
     rf"(?:{TIME_AS_DIGITS}|{_HEX}|\d{{5}})(?![0-9A-Za-z]))",
     re.ASCII,
 )
-_LONG_WORD = re.compile(r"[\w-]{11,}", re.ASCII)
+_LONG_WORD = re.compile(rf"[\w-]{{{SHORTEST_JUMBLE},}}", re.ASCII)
 
 _IS_UUID = re.compile(_UUID)
 _IS_HEX = re.compile(r"[0-9a-f]{6,}|[0-9A-F]{6,}")
 _IS_NUMBER_OR_WORD = re.compile(r"\d+e?\d*|[a-f]+", re.IGNORECASE)
 _IS_TEMPORARY_NAME = re.compile(r"tmp[a-z0-9_]{8}")
-_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _OF_CONTENT = re.compile(
     r"sha-?\d|shasum|md5|c(?:hec)?ksum|digest|\betag|crc32|fingerprint|integrity", re.IGNORECASE
 )
@@ -41,7 +40,6 @@ _BEFORE_A_PORT = re.compile(
 )
 _RANDOM_PORTS = range(32768, 65536)
 _SHA_256_LENGTH = 64
-_SHORTEST_JUMBLE = 10
 
 
 def candidates(text: str) -> Iterator[re.Match[str]]:
@@ -98,7 +96,7 @@ def both_random_ids(old: str, new: str, before: str, call: str) -> bool:
         return differing * 3 >= len(old) and (not are_plain or _is_commit(before, call))
     if _IS_TEMPORARY_NAME.fullmatch(old) and _IS_TEMPORARY_NAME.fullmatch(new):
         return before.endswith(("/", "\\"))
-    return _both_jumbled(old, new, differing)
+    return both_jumbled(old, new)
 
 
 def _is_commit(before: str, call: str) -> bool:
@@ -111,28 +109,3 @@ def _is_of_content(context: str) -> bool:
     lowered = context.lower()
     is_hash = "hash" in lowered and not re.search(r"commit|(?<![a-z])git", lowered)
     return is_hash or _OF_CONTENT.search(context) is not None
-
-
-def _both_jumbled(old: str, new: str, differing: int) -> bool:
-    """Letters and digits in no order, unlike a name such as `getUserById2` or `gpt4o-mini`."""
-    start = len(common_start(old, new))
-    end = len(old) - len(common_start(old[::-1], new[::-1]))
-    if end - start < _SHORTEST_JUMBLE or differing < 0.7 * (end - start):
-        return False
-    noise = [_noise(value[start:end]) for value in (old, new)]
-    return min(noise) >= 1 and sum(noise) >= 4 and not all(map(_is_encoded_text, (old, new)))
-
-
-def _noise(value: str) -> int:
-    """How many signs it has that its longer parts are no words."""
-    parts = [part for part in re.split(r"[_-]", value) if len(part) >= 6]
-    pieces = (piece for part in parts for piece in _PIECE.findall(part))
-    unspeakable = sum(
-        len(p) == 1 or bool(re.search(r"(?i)^[^aeiouy]+$|[^aeiouy]{5}", p)) for p in pieces
-    )
-    return unspeakable + sum(len(re.findall(r"(?<=\D)\d+(?=\D)", part)) for part in parts)
-
-
-def _is_encoded_text(value: str) -> bool:
-    decoded = base64.urlsafe_b64decode(value[: len(value) // 4 * 4])
-    return re.fullmatch(rb"[\s -~]+", decoded) is not None
