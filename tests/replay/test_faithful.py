@@ -459,3 +459,12 @@ async def test_audio_and_binary_resources_replay_and_are_compared():
     made.parts, recorded.evidence_complete = None, False
     recorded.capture_errors = ["The call: binary content of type audio/wav is not kept"]
     assert_replayed(await replay(recorded, agent))
+
+
+async def test_a_reply_that_cannot_be_made_ends_the_run_and_is_not_asked_for_again():
+    agent = scripted()
+    recorded = await record(agent)
+    recorded.reasoning_turns = [1]  # Though it has no reasoning.
+    result = await replay(recorded, agent)
+    assert (result.stop_reason, len(result.model_failures) <= 1) == ("execution_error", True)
+    assert "A model request could not be answered: ValueError" in result.error

@@ -9,6 +9,7 @@ from typing import Any
 
 from aitest_evidence import EvalResult
 from aitest_evidence.mapping import Place, map_leaves
+from aitest_evidence.records.parts import asked_arguments
 from aitest_evidence.redaction.redactor import TextRedactor
 
 
@@ -28,7 +29,7 @@ def notice_in_order(result: EvalResult, redactor: TextRedactor) -> None:
         redactor.notice(shown[-1])
         for turn in run.turns:
             if turn.role == "assistant":
-                calls = [call.requested_arguments or call.arguments for call in turn.tool_calls]
+                calls = list(map(asked_arguments, turn.tool_calls))
                 map_leaves([turn.commentary, turn.content, calls], written)
             else:
                 shown.append(turn.model_view or turn.content)

@@ -52,6 +52,12 @@ class StandIn(Model):
         except UnreadableRequest as error:
             message = f"A model request could not be answered: {error}."
             raise RunStopped("execution_error", message) from error
-        body = write_chat_reply(asked, await self.reply_to(asked, origin))
+        try:
+            body = write_chat_reply(asked, await self.reply_to(asked, origin))
+        except RunStopped:
+            raise
+        except Exception as error:  # The runtime would take it for a bad connection, and retry.
+            message = f"A model request could not be answered: {error!r}."
+            raise RunStopped("execution_error", message) from error
         headers = {"content-type": body.content_type}
         return httpx.Response(200, headers=headers, content=body.content)
