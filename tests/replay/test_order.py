@@ -1,15 +1,21 @@
 """Calls that ran at the same time take effect in the recorded order."""
 
 import asyncio
+import os
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from threading import Thread
 
 import pytest
 
+from aitest_engine import Harness, Recording, Suite, run_copilot
+from aitest_engine.models.replay import call_line
 from aitest_engine.testing import call, say
+from aitest_evidence import load_suite_report
 from support.probe_server import probe
 from support.replays import assert_drift, assert_replayed, record, replay
-from support.runs import agent_named, scripted, task, until
+from support.runs import agent_named, scripted, shell, task, until
 
 
 def desk(order=None):
@@ -74,7 +80,8 @@ async def test_the_calls_of_two_subagents_keep_their_order():
     assert_replayed(await replay(await record(agent), replace(agent, tools=[desk()])))
 
 
-async def test_calls_that_wait_for_each_other_still_meet():
+@pytest.mark.parametrize("for_recording", [False, True])
+async def test_calls_that_wait_for_each_other_still_meet(for_recording):
     barrier = asyncio.Barrier(2)
 
     async def meet() -> None:
@@ -82,7 +89,76 @@ async def test_calls_that_wait_for_each_other_still_meet():
         await barrier.wait()
 
     agent = scripted([call("meet"), call("meet")], tools=[meet])
-    assert_replayed(await replay(await record(agent), agent))
+    assert_replayed(await replay(await record(agent, for_recording=for_recording), agent))
+
+
+@pytest.fixture
+def endless_head_start(monkeypatch):
+    """However busy this machine is, no call is then to count as a slow one."""
+    monkeypatch.setattr(call_line, "HEAD_START_S", 3600)
+
+
+@pytest.mark.usefixtures("endless_head_start")
+async def test_a_recording_holds_though_a_tool_goes_on_after_its_effect(tmp_path):
+    def lingering():
+        served = []
+
+        async def take(name: str) -> str:
+            """Take a number."""
+            served.append(name)
+            number = len(served)
+            await asyncio.sleep(0.05 / number)
+            return f"Number {number}."
+
+        return take
+
+    agent = scripted(
+        [taking("a"), task("clerk"), taking("b")],
+        subagents={"clerk": [[*map(taking, "cd")], say("Done.")]},
+        custom_agents=[agent_named("clerk")],
+    )
+    with Suite("desk", tmp_path / "out.json", record=tmp_path / "recording.json") as suite:
+        async with suite.execution("a") as execution:
+            recorded = await execution.run(replace(agent, tools=[lingering()]), "Go.")
+    calls = [each for _, run in recorded.walk() for each in run.tool_calls_for("take")]
+    calls.sort(key=end_of)
+    assert [each.result for each in calls] == [f"Number {n}." for n in (1, 2, 3, 4)]
+    for first, second in pairwise(calls):
+        assert end_of(first) - datetime.fromisoformat(second.started_at) < timedelta(milliseconds=1)
+    harness = Harness(replay=Recording(load_suite_report(tmp_path / "recording.json")).replay("a"))
+    assert_replayed(await run_copilot(replace(agent, tools=[desk()]), "Go.", harness=harness))
+
+
+@pytest.mark.usefixtures("endless_head_start")
+async def test_calls_that_only_read_stay_side_by_side_in_a_recording(tmp_path):
+    def feed_both_at_once():
+        with (tmp_path / "a").open("w") as first, (tmp_path / "b").open("w") as second:
+            first.write("A"), second.write("B")
+
+    for name in "ab":
+        os.mkfifo(tmp_path / name)
+    Thread(target=feed_both_at_once, daemon=True).start()
+    agent = scripted([shell("cat a"), shell("cat b")], working_directory=tmp_path)
+    recorded = await record(agent, for_recording=True)
+    assert [each.result for each in recorded.all_tool_calls] == ["A", "B"]
+
+
+@pytest.mark.usefixtures("endless_head_start")
+async def test_a_call_that_is_held_does_not_begin_once_the_run_has_stopped():
+    began, results = [], []
+
+    async def hang() -> None:
+        """Never end."""
+        began.append(True)
+        await asyncio.Event().wait()
+
+    harness = Harness(for_recording=True, on_result=results.append)
+    agent = scripted([call("hang"), call("hang")], tools=[hang])
+    run = asyncio.create_task(run_copilot(agent, "Go.", harness=harness))
+    await until(lambda: began)
+    run.cancel()
+    await until(lambda: results)
+    assert (results[0].stop_reason, began) == ("interrupted", [True])
 
 
 async def test_an_order_that_the_evidence_cannot_show_is_named_as_a_cause():

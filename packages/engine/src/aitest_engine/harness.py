@@ -46,6 +46,10 @@ class Harness:
     """Recorded runs, which answer in place of the model."""
     live_if_changed: bool = False
     """With `replay`: a session whose recording is missing or not valid asks the model."""
+    for_recording: bool = False
+    """Whether the runs are made to be replayed. Calls that could affect each other then run one by
+    one, so that their order is known.
+    """
 
     def __post_init__(self) -> None:
         if not isinstance(self.replay, Replay | None):

@@ -30,6 +30,7 @@ class CallState:
 
     request: ToolRequest
     started: datetime | None = None
+    is_released: bool = False
     ended: datetime | None = None
     completed: ToolCompleted | None = None
     whole: WholeOutput | None = None

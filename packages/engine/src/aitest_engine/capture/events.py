@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -279,6 +279,12 @@ class Admitted(Struct):
     call_id: str
 
 
+class Released(Struct):
+    """This call has its permission and its turn, and begins to run."""
+
+    call_id: str
+
+
 class Held(Struct):
     """A call ran, and was then held until the abort, so the runtime will not report its end."""
 
@@ -320,6 +326,17 @@ class Event(Struct):
     """None for the main agent."""
     id: str | None = None
     time: datetime | None = None
+
+
+CallKey = tuple[str | None, str | None]
+"""The agent's id and the call's, since two agents may use the same call id."""
+
+
+def ended_calls(events: Iterable[Event]) -> Iterator[CallKey]:
+    for event in events:
+        match event.payload:
+            case ToolCompleted(tool_call_id=call_id) | Held(call_id=call_id):
+                yield event.agent_id, call_id
 
 
 _PAYLOADS: dict[str, type[Struct]] = {

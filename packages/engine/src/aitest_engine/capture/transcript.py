@@ -311,6 +311,15 @@ class Transcript:
             call.started = time
 
     @_apply.register
+    def _released(self, released: ev.Released, time: datetime | None) -> None:
+        """The runtime reports a start before the call has asked for permission."""
+        calls = self._calls_with(released.call_id)
+        if time and calls and calls[0].started and not calls[0].is_released:
+            # In whole milliseconds, as it is saved, so that its duration gives its exact end.
+            calls[0].started = time.replace(microsecond=time.microsecond // 1000 * 1000)
+            calls[0].is_released = True
+
+    @_apply.register
     def _tool_progressed(self, progressed: ev.ToolProgressed, time: datetime | None) -> None:
         calls = [call for call in self._calls_with(progressed.tool_call_id) if call.started]
         if calls:

@@ -9,7 +9,7 @@ from typing import Any
 from aitest_engine.callbacks import CallbackError
 from aitest_engine.config.permission_request import PermissionRequest
 from aitest_engine.guards.paths import Boundary, real
-from aitest_engine.guards.shell_requests import ShellRequest
+from aitest_engine.guards.shell_requests import ShellRequest, command_only_reads
 from aitest_evidence import Confinement, Permission
 
 Ask = Callable[[PermissionRequest], Awaitable[object]]
@@ -68,6 +68,13 @@ async def _verdict(
     if answer is False:
         return False, "Denied by on_permission."
     return False, f"Denied: on_permission returned {type(answer).__name__}, and not True or False."
+
+
+def only_reads(kind: str, details: Mapping[str, Any]) -> bool:
+    """Whether a request says that its call changes nothing."""
+    if kind == "shell":
+        return command_only_reads(details)
+    return kind == "read" or (kind == "mcp" and details.get("readOnly") is True)
 
 
 def objection_to_reading(path: str, boundary: Boundary) -> str | None:

@@ -28,6 +28,12 @@ _VARIABLE = re.compile(r"^~(?=[/\\]|$)|\$(?:env:)?(\w+)|\$\{(\w+)\}")
 _MOST_MATCHES = 10_000
 
 
+def command_only_reads(details: Mapping[str, Any]) -> bool:
+    commands = details.get("commands") or ()
+    writes = details.get("hasWriteFileRedirection", True) or details.get("hasParseErrors")
+    return bool(commands) and all(command["readOnly"] for command in commands) and not writes
+
+
 class ShellRequest:
     def __init__(
         self, details: Mapping[str, Any], boundary: Boundary, variables: Mapping[str, str]
@@ -41,10 +47,7 @@ class ShellRequest:
 
     @property
     def is_read_only(self) -> bool:
-        details = self._details
-        commands = details["commands"]
-        writes = details["hasWriteFileRedirection"] or details.get("hasParseErrors")
-        return bool(commands) and all(command["readOnly"] for command in commands) and not writes
+        return command_only_reads(self._details)
 
     def word_within(self, places: Collection[Path]) -> str | None:
         """The first word that names one of `places`, or something in one."""

@@ -16,6 +16,7 @@ from aitest_engine.errors import RunStopped
 from aitest_engine.guards.permissions import SHELL_TOOLS
 from aitest_engine.guards.processes import end_processes
 from aitest_engine.models.protocol import Model
+from aitest_engine.models.replay.call_line import CallLine
 from aitest_engine.runtime.listener import RequestFacts
 from aitest_engine.runtime.process import Runtime
 from aitest_engine.runtime.sdk_permissions import asking_about_every_call
@@ -54,6 +55,7 @@ class Connection:
     ) -> None:
         self.setup, self.runtime, self.message = setup, runtime, first
         self._model = model
+        self._line: CallLine | None = None
         self._tasks, self._retire_runtime = tasks, retire_runtime
         self.subagents: dict[str, ev.SubagentStarted] = {}
         self.subagent_watch = SubagentWatch(
@@ -77,10 +79,10 @@ class Connection:
         self._markers = {setup.id}  # A subagent's processes carry a session id of its own.
         self._created: dict[str, anyio.TaskHandle[SdkSession | Exception]] = {}
 
-    def route_to(self, message: Message) -> None:
+    def route_to(self, message: Message, line: CallLine | None) -> None:
         """The next message also gets what has arrived since the last one ended."""
         message.log.add(*self.message.log.take())
-        self.message = message
+        self.message, self._line = message, line
         self.hooks.denials.forget_all()  # A call that was cut off may never have ended.
 
     @property
@@ -180,7 +182,7 @@ class Connection:
         denial: str | None
         try:
             if (denial := await self.hooks.denial(request, agent_id)) is None:
-                await self._model.before_call(request, agent_id)
+                await self._wait_for_turn(request, agent_id)
         except RunStopped as stopped:
             denial = stopped.message
             self.message.log.note(ev.Refused(request.get("toolCallId", ""), denial), agent_id)
@@ -189,6 +191,15 @@ class Connection:
             denial = f"A request for permission could not be read, and was denied: {error!r}"
             self.message.log.note(ev.Gap(denial))
         return denial
+
+    async def _wait_for_turn(self, request: Mapping[str, Any], agent_id: str | None) -> None:
+        message, was_halted = self.message, self.message.is_halted
+        await self._model.before_call(request, agent_id)
+        if self._line:
+            await self._line.wait_for_turn(request, agent_id)
+        if message.is_halted and not was_halted:  # While it waited, so it must not begin now.
+            message.raise_if_stopped()
+        message.log.note(ev.Released(request.get("toolCallId", "")), agent_id)
 
     # Ending
 

@@ -24,6 +24,7 @@ from aitest_engine.guards.allowance import Allowance, Purse
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness
 from aitest_engine.models.protocol import Inputs, Model
+from aitest_engine.models.replay.call_line import CallLine
 from aitest_engine.pricing import Prices, load_prices
 from aitest_engine.runtime.pool import RuntimePool
 from aitest_engine.session.configuration import saved_configuration
@@ -65,6 +66,7 @@ class Surroundings:
     pricing_root: Path
     folders: Mapping[str, Path]
     comparison_role: ComparisonRole | None
+    for_recording: bool
 
     @classmethod
     def of(cls, harness: Harness, here: Path) -> Self:
@@ -73,6 +75,7 @@ class Surroundings:
             pricing_root=harness.pricing_root or here,
             folders={**harness.folders, "project": harness.folders.get("project", here)},
             comparison_role=harness.comparison_role,
+            for_recording=harness.for_recording,
         )
 
 
@@ -215,7 +218,8 @@ class Session:
         """Send the message and see it to its end. An error stops it, and is not raised."""
         connection = self.connection
         self._readings.earlier_subagents = dict(connection.subagents)
-        connection.route_to(message)
+        one_by_one = self._surroundings.for_recording and self._model.source != "replay"
+        connection.route_to(message, CallLine(message) if one_by_one else None)
         with message.until_halted(partial(self._why_timed_out, message)):
             await self._converse(message, purses)
         await connection.abort()

@@ -18,6 +18,7 @@ class Briefing:
     journal: str
     has_budget: bool
     budget_counts_cost: bool
+    is_recording: bool
     finished: frozenset[Slot]
     """What an earlier attempt has done."""
 

@@ -29,7 +29,7 @@ class Runner:
         ask: Callable[[Spent], Any],
     ) -> None:
         """`post` and `ask` reach `Suite.receive` from any thread. `ask` waits for its answer."""
-        self._post, self.settings = post, settings
+        self._post, self.settings = post, replace(settings, for_recording=briefing.is_recording)
         self._recording = Recording(recorded) if recorded else None
         self._purse = Purse(
             spend=ask if briefing.has_budget else None,

@@ -162,6 +162,7 @@ class Suite:
     def include(self, reports: Iterable[SuiteReport]) -> None:
         """Add the runs of other suites, such as shards. Their cases keep their own gates."""
         merged = merge_reports(reports)
+        refuse_a_recording(merged, "included in a suite")
         executions = executions_of(merged.tests)
         for execution in executions:
             execution.id = execution.id or uuid.uuid4().hex
@@ -199,6 +200,7 @@ class Suite:
             journal=str(self.destination.journal),
             has_budget=bool(self._budget),
             budget_counts_cost=self._budget.max_cost_usd is not None,
+            is_recording=self._recording is not None,
             finished=frozenset(self._earlier.finished if self._earlier else ()),
         )
 

@@ -1,12 +1,13 @@
-"""Lets calls that ran at the same time take effect one by one, in the order in which they ended.
+"""Lets a replay's calls take effect in the recorded order.
 
-No client can see the moment at which a call takes effect inside a server. Its end is the best sign.
+In a recording, they ran one by one (`call_line.py`). In other evidence they may have run at the
+same time, and then a call's end is the best sign of when it took effect.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
@@ -14,22 +15,25 @@ from itertools import pairwise
 import anyio
 
 from aitest_engine.capture import events as ev
+from aitest_engine.guards.permissions import only_reads
 from aitest_engine.models.protocol import MessageInFlight
+from aitest_engine.models.replay.call_line import HEAD_START_S
 from aitest_engine.models.replay.recorded import seen
 from aitest_evidence import EvalResult, ToolCall, Turn
 
 # These end when other work does, and have no effect of their own to wait for.
 _WAITING_TOOLS = ("task", "read_agent", "write_agent", "read_bash", "read_powershell")
 _READING_TOOLS = {"view", "grep", "rg", "glob"}
+_TICK_S = 0.001  # A start is saved in whole milliseconds.
 # Long calls stay side by side, or a replay would take the sum of their times.
 _LONG_S = 0.5
-_HEAD_START_S = 0.05
+_LEAST_LEAD_S = 0.05
 # Not for ever, since one call may be waiting for another.
 _PATIENCE_S = 1.5
 _PATIENCE_IF_SURE_S = 10.0
 _RAN_TOGETHER = (
-    "ran at the same time in the recording, and one by one now, in the order in which they ended."
-    " If one affects the other, that may be the cause."
+    "ran at the same time in the recording. If one affects the other, that may be the cause."
+    " --aitest-record gives each call a second to itself."
 )
 
 
@@ -49,38 +53,46 @@ class _Place:
     def ended(self) -> float:
         return round((self.started or 0) + self.took_s, 6)
 
+    @property
+    def took_effect(self) -> float:
+        """A slow call comes before those that began once its head start was over."""
+        return min(self.ended, (self.started or 0) + HEAD_START_S)
+
     def ran_beside(self, other: _Place) -> bool:
         if self.started is None or other.started is None:
             return self.reply is other.reply
-        return self.started <= other.ended and other.started <= self.ended
+        return self.started + _TICK_S < other.ended and other.started + _TICK_S < self.ended
 
     def patience_for(self, earlier: _Place) -> float:
-        """How long to wait for a call that ended before this one did."""
-        if {self.call.name, earlier.call.name} <= _READING_TOOLS:
+        """How long to wait for a call that took effect before this one did."""
+        if self.only_reads and earlier.only_reads:
             return 0
         if not self.ran_beside(earlier):
             return _PATIENCE_IF_SURE_S + 3 * earlier.took_s
-        return _HEAD_START_S if earlier.took_s > _LONG_S else _PATIENCE_S + 3 * earlier.took_s
+        if earlier.took_s <= _LONG_S:
+            return _PATIENCE_S + 3 * earlier.took_s
+        lead = (self.started or 0) - (earlier.started or 0)
+        return min(max(lead, _LEAST_LEAD_S), HEAD_START_S)
 
 
 class CallOrder:
     """One message's, subagents included."""
 
-    def __init__(
-        self, recorded: EvalResult, message: MessageInFlight, read_only: Collection[str]
-    ) -> None:
-        """`read_only` names the MCP tools that say that they are."""
+    def __init__(self, recorded: EvalResult, message: MessageInFlight) -> None:
         self._message = message
         queues = [_as_told(run) for _, run in recorded.walk()]
         places = [place for queue in queues for place in queue]
         if all(place.started for place in places):
-            queues = [sorted(places, key=lambda place: place.ended)]
+            queues = [sorted(places, key=lambda place: place.took_effect)]
+        readers = _calls_that_only_read(recorded)
         for queue in map(deque, queues):
             for place in queue:
                 place.queue = queue
-                place.only_reads = place.call.name in _READING_TOOLS or place.call.name in read_only
+                place.only_reads = (
+                    place.call.name in _READING_TOOLS or place.call.call_id in readers
+                )
         self._places = {id(place.call): place for place in places}
-        self._today: dict[tuple[str | None, str | None], _Place] = {}
+        self._today: dict[ev.CallKey, _Place] = {}
         self._events_read = len(message.log.events)
 
     def expect(self, calls: Sequence[ToolCall], agent_id: str | None) -> None:
@@ -130,12 +142,17 @@ class CallOrder:
 
     def _read_events(self) -> None:
         events = self._message.log.events
-        for event in events[self._events_read :]:
-            if isinstance(done := event.payload, ev.ToolCompleted | ev.Held):
-                call_id = done.call_id if isinstance(done, ev.Held) else done.tool_call_id
-                if place := self._today.get((event.agent_id, call_id)):
-                    place.has_ended = True
+        for key in ev.ended_calls(events[self._events_read :]):
+            if place := self._today.get(key):
+                place.has_ended = True
         self._events_read = len(events)
+
+
+def _calls_that_only_read(recorded: EvalResult) -> set[str | None]:
+    """Their ids. One that two calls have counts only if both did."""
+    asked = recorded.permissions or ()
+    writers = {each.call_id for each in asked if not only_reads(each.kind, each.request)}
+    return {each.call_id for each in asked} - writers
 
 
 def _as_told(run: EvalResult) -> list[_Place]:

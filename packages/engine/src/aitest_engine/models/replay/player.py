@@ -120,7 +120,7 @@ class RecordingPlayer(StandIn):
         self._message, self._inputs = message, inputs
         self._outputs = Outputs(self._translation, self._ignore, inputs.workspace)
         self._read_only = read_only_tools(recorded)
-        self._order = CallOrder(recorded, message, [n for n, yes in self._read_only.items() if yes])
+        self._order = CallOrder(recorded, message)
         self._begin_values(recorded)
         self._hooks = HookTexts(recorded, message.log, self._translation, self._outputs)
         self._tracks = {None: Track(recorded, "the agent")}
