@@ -305,6 +305,9 @@ async def test_sandbox_true_is_stricter_and_lets_ordinary_work_go_on(machine, at
         say("Done."),
         call("view", path=f"{home}/documents/a"),
         shell("cat ~/documents/a"),
+        call("create", path="needle.txt", file_text="A needle"),
+        call("grep", pattern="A needle"),
+        call("glob", pattern="needle.*"),
         sandbox=True,
         mcp_servers={"p": probe()},
         **at_home,
@@ -318,7 +321,9 @@ async def test_sandbox_true_is_stricter_and_lets_ordinary_work_go_on(machine, at
     assert (one.exit_code, two.exit_code, reading.exit_code, served.result) == (0, 0, 1, "up")
     assert not {"decoy", "kept"} & set(shown(first).split())
     assert [c.denied for c in blocked] == [True, True]
-    assert [c.result for c in second.all_tool_calls] == ["kept", "kept"]
+    viewed, printed, _, *searches = second.all_tool_calls
+    assert (viewed.result, printed.result) == ("kept", "kept")
+    assert [c.result.endswith("needle.txt") for c in searches] == [True, True]
 
 
 async def test_a_sandbox_that_could_start_no_command_is_refused(monkeypatch):

@@ -40,6 +40,13 @@ def locate_runtime() -> Path:
     raise RunStopped("startup_error", fetched)
 
 
+def search_tools(program: Path) -> list[Path]:
+    """The folders of the programs that the runtime starts for `grep` and `glob`."""
+    # npm's package has them at its top, and the SDK's download beside the program.
+    homes = program.resolve().parents[:3]
+    return [home / name for home in homes for name in ("ripgrep", "tgrep")]
+
+
 def prepare_runtime() -> None:
     """Fetch the runtime now if it is missing. A failure is left for the first run to report."""
     with contextlib.suppress(RunStopped):

@@ -18,7 +18,7 @@ from aitest_engine.folders import new_short_folder, remove_tree
 from aitest_engine.guards.environment import TEMPORARY_FOLDER_VARIABLES
 from aitest_engine.guards.processes import end_orphans, mark_runtime
 from aitest_engine.guards.sandbox import unreported_problem
-from aitest_engine.runtime.locate import locate_runtime
+from aitest_engine.runtime.locate import locate_runtime, search_tools
 
 if TYPE_CHECKING:
     from aitest_engine.runtime.client import Client
@@ -44,6 +44,7 @@ class Runtime:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.version: str | None = None
+        self.search_tools: list[Path] = []
         self._folder = new_short_folder("runtime-")
         self.temporary = self._folder / "tmp"
         self._process: subprocess.Popen[bytes] | None = None
@@ -70,6 +71,7 @@ class Runtime:
 
     async def _load(self) -> None:
         program = await in_thread(locate_runtime)
+        self.search_tools = search_tools(program)
         try:
             self._process = self._spawn(program)
         except OSError as error:

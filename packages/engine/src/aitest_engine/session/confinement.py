@@ -52,6 +52,7 @@ class Confiner:
         self._rules_file, self._caches = setup.scratch / "rules", setup.scratch / "cache"
         self._script = shell_script_entry(setup.scratch)
         self._attached: set[Path] = set()
+        self._search_tools: list[Path] = []
         self._boundary: Boundary | None = None
         self._rules: landlock.Rules | None = None
         self._is_prepared = False
@@ -59,6 +60,7 @@ class Confiner:
     async def shell_options(self, runtime: Runtime) -> dict[str, Any]:
         """They cannot wait for the first command: a subagent keeps those with which it started."""
         self.confinement = await _choose_confinement(self._agent, runtime)
+        self._search_tools = runtime.search_tools
         options: dict[str, Any] = {"initScripts": [self._script]}
         if self.confinement == "landlock":
             options["processFlags"] = landlock.bash_flags(self._rules_file)
@@ -85,7 +87,7 @@ class Confiner:
         if self._agent.sandbox:
             given = map(Path, (*self._agent.skill_directories, *self._agent.plugin_directories))
             readable += with_link_targets({*given, *setup.skill_and_plugin_folders})
-            readable += developer_tools(setup.environment.of_agent)
+            readable += (*developer_tools(setup.environment.of_agent), *self._search_tools)
             readable += (setup.scratch, *self._attached, *map(real, self._attached))
         return sandbox_settings(self.boundary, readable, strict=self._agent.sandbox)
 
