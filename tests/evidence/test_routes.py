@@ -158,3 +158,19 @@ def test_loaded_evidence_is_not_scanned_again(tmp_path):
         "assert 'aitest_evidence.redaction.scan' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "file"], check=True)
+
+
+def test_nesting_that_is_too_deep_to_redact_names_the_limits(result):
+    def inside(levels, inner):
+        for _ in range(levels):
+            child = replace(result.subagent_invocations[0], result=inner)
+            inner = replace(result, subagent_invocations=[child])
+        return inner
+
+    data = KNOWN
+    for _ in range(100):
+        data = [data]
+    innermost = replace(result, subagent_invocations=[], custom_agent_info=data)
+    assert KNOWN.encode() not in msgspec.json.encode(ev.redacted(inside(25, innermost)))
+    with pytest.raises(ev.EvidenceError, match="within 100 levels and subagents within 25"):
+        ev.redacted(inside(200, innermost))

@@ -11,7 +11,7 @@ from aitest_engine.wire.messages import Call, Reply
 from support.faithful import assert_faithful
 from support.model_replies import ENDINGS, OddReply
 from support.model_server import WIRES, ModelServer
-from support.runs import agent_named, assert_whole, served, task, write_skill
+from support.runs import agent_named, assert_whole, savable, served, task, write_skill
 
 STOP_REASONS = {"length": "reply_cut", "error": "execution_error"}
 
@@ -98,6 +98,18 @@ async def test_calls_with_null_arguments_are_saved_and_count_as_turns():
     result = await run([say("Hm.", Call("echo", "null"))] * 9, max_turns=3)
     assert (result.stop_reason, result.capture_errors) == ("turn_limit_exceeded", [])
     assert [made.arguments for made in result.all_tool_calls] == [{"input": "null"}] * 3
+
+
+@pytest.mark.parametrize("levels", [99, 101, 470])
+async def test_arguments_that_are_nested_too_deeply_are_cut_off_and_cost_nothing_else(levels):
+    nested = '{"text": %s}' % ("[" * (levels - 1) + "]" * (levels - 1))
+    with ModelServer([say("Hm.", Call("echo", nested)), say("Done.")]) as server:
+        result = savable(await run_copilot(served(server, tools=[echo]), "Go."))
+    gaps = ["A value nested more than 100 levels deep was cut off"] * (levels > 100)
+    (made,) = result.all_tool_calls
+    assert (result.capture_errors, made.capture_errors) == (gaps, gaps)
+    assert (result.evidence_complete, result.final_response) == (not gaps, "Done.")
+    assert str(made.requested_arguments or made.arguments).count("[") == min(levels - 1, 99)
 
 
 async def test_equal_reasoning_is_saved_for_each_reply():

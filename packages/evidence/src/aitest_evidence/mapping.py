@@ -17,25 +17,27 @@ def map_leaves(
     *,
     keys: Callable[[Any, Place], Any] | None = None,
     keep_tuples: bool = False,
+    levels: int = -1,
 ) -> Any:
     """A copy in dicts and lists, with `change` applied to all that is no mapping, list or tuple.
 
-    `keys` changes each key, which has the place of its mapping.
+    `keys` changes each key, which has the place of its mapping. If `levels` is given, a container
+    that is nested deeper goes to `change` whole.
     """
 
-    def walk(part: Any, at: Place) -> Any:
-        if isinstance(part, str):  # The common case, which is spared the slow test for a Mapping.
+    def walk(part: Any, at: Place, left: int) -> Any:
+        if isinstance(part, str) or not left:  # Most are texts, and the test for a Mapping is slow.
             return change(part, at)
         if isinstance(part, list | tuple):
-            items = [walk(item, (at, index)) for index, item in enumerate(part)]
+            items = [walk(item, (at, index), left - 1) for index, item in enumerate(part)]
             return tuple(items) if keep_tuples and isinstance(part, tuple) else items
         if isinstance(part, Mapping):
             names = [keys(key, at) for key in part] if keys else part
             pairs = zip(names, part.values(), strict=True)
-            return {name: walk(item, (at, str(name))) for name, item in pairs}
+            return {name: walk(item, (at, str(name)), left - 1) for name, item in pairs}
         return change(part, at)
 
-    return walk(value, place)
+    return walk(value, place, levels)
 
 
 def map_text(value: Any, change: Callable[[str], str], *, keys: bool = False) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar, cast
@@ -11,7 +11,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from aitest_evidence.json_values import to_json_value
+from aitest_evidence.errors import EvidenceError
+from aitest_evidence.json_values import MAX_VALUE_DEPTH, to_json_value
 from aitest_evidence.mapping import Place, describe_place, map_leaves
 from aitest_evidence.redaction.credentials import credentials_in
 from aitest_evidence.redaction.index import Hit, Secret
@@ -27,6 +28,9 @@ _STRUCTURAL = frozenset(
     execution_id conversation_id redactions input_digests sha256 instructions_sha256 started_at
     finish_reason schema_version timestamp""".split()  # noqa: SIM905
 )
+# Both together are well within Python's default recursion limit. The runtime stops at 4 subagents.
+_MAX_SUBAGENT_DEPTH = 25
+_TOO_DEEP = f"nested more than {MAX_VALUE_DEPTH} levels deep"
 _CASE_NAMES = ("name", "nodeid", "parameters")
 _WRITTEN_BY_THE_MODEL = ("arguments", "requested_arguments", "commentary", "reasoning_traces")
 
@@ -58,7 +62,7 @@ def protect(result: T, redactor: TextRedactor) -> T:
 
     `redactor` learns the credentials that are in it.
     """
-    live = _Noticing(redactor).walk(result, None)
+    live = _Capturing(redactor).walk(result, None)
     scan = _Redacting(redactor)
     saved = scan.walk(live, None)
     met = list(scan.met)
@@ -84,9 +88,15 @@ def redact(value: T, like: object = None) -> T:
         getattr(value, "eval_result", None)
     )
     redactor = TextRedactor(own, SEEN) if own else TextRedactor(SEEN)
-    if own is None and not isinstance(value, str):
-        _Noticing(redactor).walk(value, None)
-    return cast("T", _Redacting(redactor).walk(value, None))
+    try:
+        if own is None and not isinstance(value, str):
+            _Noticing(redactor).walk(value, None)
+        return cast("T", _Redacting(redactor).walk(value, None))
+    except RecursionError:
+        raise EvidenceError(
+            f"This is nested too deeply to be redacted. Keep data within {MAX_VALUE_DEPTH} levels"
+            f" and subagents within {_MAX_SUBAGENT_DEPTH}, or raise Python's recursion limit."
+        ) from None
 
 
 def redact_with(redactor: TextRedactor, value: T, where: str, places: list[str]) -> T:
@@ -101,11 +111,15 @@ def redact_with(redactor: TextRedactor, value: T, where: str, places: list[str])
 class _Walk:
     """Copies a value, with each text in it changed."""
 
+    _levels = -1
+
     def __init__(self, redactor: TextRedactor) -> None:
         self._redactor = redactor
 
     def walk(self, value: Any, place: Place) -> Any:
-        return map_leaves(value, self._leaf, place, keys=self._key, keep_tuples=True)
+        return map_leaves(
+            value, self._leaf, place, keys=self._key, keep_tuples=True, levels=self._levels
+        )
 
     def _text(self, text: str, place: Place, key: str = "") -> str:
         raise NotImplementedError
@@ -142,7 +156,7 @@ class _Walk:
 
     def _are_plain(self, tools: list[Struct]) -> bool:
         """Tool definitions are most of a short run's texts, and the same in each run."""
-        with suppress(UnicodeError, TypeError):
+        with suppress(UnicodeError, TypeError, RecursionError):
             text = _all_text(msgspec.json.encode(tools))
             return not credentials_in(text) and not self._redactor.hits(text)
         return False
@@ -155,6 +169,31 @@ class _Noticing(_Walk):
         text = encodable(text)
         self._redactor.notice(text, key)
         return text
+
+
+class _Capturing(_Noticing):
+    """Also cuts off deep nesting, which could not be saved later from a deeper stack."""
+
+    _levels = MAX_VALUE_DEPTH
+
+    def __init__(self, redactor: TextRedactor) -> None:
+        super().__init__(redactor)
+        self._cuts = 0
+
+    def _leaf(self, part: Any, place: Place) -> Any:
+        if isinstance(part, str | Struct) or not isinstance(part, list | tuple | Mapping):
+            return super()._leaf(part, place)
+        self._cuts += 1
+        return f"<{_TOO_DEEP}>"
+
+    def _record(self, record: Struct, place: Place) -> Any:
+        before = self._cuts
+        copy = super()._record(record, place)
+        if self._cuts > before and hasattr(copy, "capture_errors"):
+            copy.capture_errors = [*(copy.capture_errors or ()), f"A value {_TOO_DEEP} was cut off"]
+            if hasattr(copy, "turns"):  # A call works it out from its errors.
+                copy.evidence_complete = False
+        return copy
 
 
 class _Redacting(_Walk):
