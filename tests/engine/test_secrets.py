@@ -82,7 +82,7 @@ async def test_a_secret_is_found_however_the_shell_quotes_it():
     }
     commands = [
         "export -p; set; declare -p A_TOKEN B_TOKEN",
-        'set -x; : "$A_TOKEN" "$B_TOKEN"; X="$A_TOKEN"',
+        'set -x; : "$A_TOKEN" "$B_TOKEN"; X="$A_TOKEN"; : $A_TOKEN $B_TOKEN',
         'printf "%q\\n" "$A_TOKEN" "$B_TOKEN"; echo "${A_TOKEN@Q} ${B_TOKEN@Q}"',
         "sh -c 'export -p; set'",
     ]

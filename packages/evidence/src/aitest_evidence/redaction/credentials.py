@@ -81,13 +81,14 @@ _URL_PASSWORD = re.compile(r"""://[^\s/:@"'<>\\]{0,128}:([^\s/"<>`]{1,256})@(?=[
 # One pattern for each, since `re` is much faster where a pattern begins with a fixed text.
 _ASSIGNMENTS = [
     re.compile(
-        ending + rb"""(?P<sign>\\{0,8}["']?[ \t]{0,8}[=:][ \t]{0,8})(?P<quote>\\{0,8}["'])?"""
+        ending + rb"""(?P<sign>\\{0,8}["']?[ \t]{0,8}[=:][ \t]{0,8}|>)(?P<quote>\\{0,8}["'])?"""
         rb"(?:(?:bearer|basic|token) )?"
     )
     for ending in rb"pass(?:word|wd|phrase)? pwd secret token key auth(?:orization)? sig".split()
 ]
 _WHOLE_VALUE = re.compile(r"""[^\s"'`\\]{0,2048}""")
 _VALUE_AMONG_OTHERS = re.compile(r"""[^\s"'`\\&;,]{0,2048}""")
+_ELEMENT_TEXT = re.compile(r"[^\s<>]{0,2048}+(?=</)")
 _CODE = re.compile(r"[(\[]|^[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+$|^\w*(?i:pass(?:word|wd)|pwd)\d?$")
 _CAMEL_CASE = re.compile(r"(?:[A-Z][a-z]{2,}){2,}")
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
@@ -217,11 +218,17 @@ def _assigned(text: str, as_ascii: bytes) -> Iterator[Credential]:
             start = position = match.end()
             before = text[max(match.start("sign") - 66, 0) : match.start("sign")]
             name = re.split(r"\\[nrt]|[^\w.-]", before)[-1].lstrip(".-")
-            if kind := _kind_of_name(name):
-                is_variable = name.isupper() and match["sign"] == b"="
-                value, position = _value_at(text, start, is_variable, bool(match["quote"]))
-                if _fits(kind, value, words_count=is_variable):
-                    yield Credential(start, start + len(value), name, is_certain=False)
+            if not (kind := _kind_of_name(name)):
+                continue
+            if match["sign"] == b">":  # As in Maven's settings: `<password>...</password>`.
+                is_a_tag = before.removesuffix(name).endswith(("<", ":"))
+                element = is_a_tag and _ELEMENT_TEXT.match(text, start)
+                value, words_count = element[0] if element else "", True
+            else:
+                words_count = name.isupper() and match["sign"] == b"="
+                value, position = _value_at(text, start, words_count, bool(match["quote"]))
+            if _fits(kind, value, words_count=words_count):
+                yield Credential(start, start + len(value), name, is_certain=False)
 
 
 def _value_at(text: str, start: int, is_variable: bool, is_quoted: bool) -> tuple[str, int]:

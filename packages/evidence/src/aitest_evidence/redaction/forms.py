@@ -12,6 +12,7 @@ LONG = 12
 """From this length on, a secret's ends and its base64 do not occur by chance."""
 
 _CONTROLS = dict(zip("\a\b\x1b\f\n\r\t\v\\'", "abEfnrtv\\'", strict=True))
+_SPECIAL = re.compile(r"""[]!"$&'()*;<>?[\\^`{|}]|^[#~]""")
 
 
 def _ansi_c(secret: str, *, keep: Callable[[str], bool]) -> str:
@@ -27,6 +28,18 @@ def _bytes(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
+def _traced_words(secret: str) -> str:
+    """As `set -x` shows a variable without quotes around it, less the outermost quotes."""
+    words = secret.split()
+    if len(words) < 2:
+        return secret
+    quoted = ["'" + word.replace("'", r"'\''") + "'" for word in words]
+    shown = [
+        each if _SPECIAL.search(word) else word for word, each in zip(words, quoted, strict=True)
+    ]
+    return " ".join(shown).removeprefix("'").removesuffix("'")
+
+
 _QUOTINGS: dict[str, Callable[[str], str]] = {
     "": lambda secret: secret,
     "single": lambda secret: secret.replace("'", r"'\''"),  # set -x
@@ -40,6 +53,7 @@ _QUOTINGS: dict[str, Callable[[str], str]] = {
     "url": lambda secret: quote(_bytes(secret), safe=""),
     "path": lambda secret: quote(_bytes(secret)),
     "query": lambda secret: quote_plus(_bytes(secret)),
+    "words": _traced_words,
 }
 # What a quoted secret goes through next: a tool's JSON, or a failed assertion's repr.
 _ESCAPES: dict[str, Callable[[str], str]] = {
