@@ -8,7 +8,7 @@ import yaml
 
 from aitest_engine import CopilotEval, load_eval_cases, open_session, run_copilot
 from aitest_engine.testing import ScriptedModel, Usage, call, say
-from aitest_evidence import TestReport, decode_entries, encode_entries
+from aitest_evidence import TestReport, decode_entries, encode_entries, redacted
 from support.pytest_project import Project
 from support.runs import agent_named, play, shell, task, write_skill
 
@@ -244,9 +244,13 @@ async def test_a_limit_stops_the_run_and_no_absence_passes_then(case_of):
 
 
 async def test_a_redacted_secret_is_not_taken_for_absent(case_of):
-    result = await play(say("It is hunter2hunter2."), secrets=["hunter2hunter2"])
-    leak = "assertions: [{type: output_not_contains, value: hunter2}]"
-    assert not holds(case_of("scenarios", leak), result)
+    live = await play(say("It is hunter2hunter2, or [REDACTED:it]."), secrets=["hunter2hunter2"])
+    leak, other = (
+        case_of("scenarios", f"assertions: [{{type: output_not_contains, value: {value}}}]")
+        for value in ("hunter2", "swordfish")
+    )
+    assert (holds(leak, live), holds(other, live)) == (False, True)
+    assert (holds(leak, redacted(live)), holds(other, redacted(live))) == (False, False)
 
 
 async def test_tokens(case_of):

@@ -11,6 +11,8 @@ from pathlib import Path, PureWindowsPath
 
 from aitest_engine.loaders.eval_files.patterns import Pattern, Undecided
 from aitest_evidence import DiscoveredSkill, EvalResult, ToolCall, Turn
+from aitest_evidence.redaction.redactor import PLACEHOLDER
+from aitest_evidence.redaction.scan import secrets_in
 
 MAX_SEARCHED_BYTES = 256 * 2**20
 
@@ -89,8 +91,9 @@ class Observed:
         return next(filter(None, reversed(self.texts)), "")
 
     def refuse_redacted(self, texts: list[str]) -> None:
-        """What is not found may be the very secret that was replaced."""
-        if any(result.redactions for result in self.results) and "[REDACTED" in "".join(texts):
+        """What is not found may be the very secret that was replaced. A live run has the truth."""
+        is_redacted = any(result.redactions and not secrets_in(result) for result in self.results)
+        if is_redacted and any(map(PLACEHOLDER.search, texts)):
             raise Undecided("a secret in it was redacted, so the absence cannot be shown")
 
     def files(self, glob: Pattern) -> list[Path]:
