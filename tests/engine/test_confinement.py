@@ -141,6 +141,7 @@ async def test_modes_and_times_outside_stay_as_they_are(machine, at_home):
     ]
     harmless = [
         "touch -r ~/old.log a $TMPDIR/a",
+        "touch -cr ~/old.log a && touch --reference ~/old.log a",
         "cd src; chmod +x ../a; grep -c chmod ~/old.log; :",
     ]
     before = machine.outside()

@@ -43,7 +43,9 @@ _ATTRIBUTE_GUARD = """\
 __aitest_only_inside() {
   local word before=
   for word in "${@:2}"; do
-    if [[ $word != -* && $1$before != touch-r && ( -f $word || -d $word ) ]]; then
+    if [[ $before == --reference || $1$before =~ ^touch-[acmh]*r$ ]]; then
+      : # It is only read.
+    elif [[ $word != -* && ( -f $word || -d $word ) ]]; then
       case $(command -p realpath -- "$word")/ in
         %s) ;;
         *) echo "$1: cannot change '$word': Permission denied" >&2; return 1 ;;
