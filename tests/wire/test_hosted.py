@@ -124,6 +124,7 @@ async def test_a_hidden_model_is_left_to_the_runtime_which_takes_it_only_for_a_s
     assert result.ai_credits == 5 * CREDITS
     refused = await run_copilot(CopilotEval(model=HIDDEN_MODEL), "Hi.")
     assert refused.stop_reason == "startup_error"
+    assert "hidden from Copilot's picker" in refused.error
 
 
 @pytest.mark.parametrize("stored", [None, TOKEN])

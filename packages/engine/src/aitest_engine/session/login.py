@@ -45,5 +45,9 @@ async def explaining_a_refused_model(connection: Connection) -> AsyncIterator[No
         offered = []
         with suppress(Exception):
             offered = await connection.sdk.models()
-        message = f"The model {refused[1]!r} is not available to this login."
-        raise RunStopped("startup_error", message + did_you_mean(refused[1], offered)) from error
+        raise RunStopped(
+            "startup_error",
+            f"The model {refused[1]!r} is not available to this login, or is hidden from Copilot's"
+            " picker, which leaves it to subagents. Name one that `pytest-skill-engineering doctor`"
+            f" lists.{did_you_mean(refused[1], offered)}",
+        ) from error
