@@ -100,7 +100,7 @@ async def test_calls_with_null_arguments_are_saved_and_count_as_turns():
     assert [made.arguments for made in result.all_tool_calls] == [{"input": "null"}] * 3
 
 
-@pytest.mark.parametrize("levels", [99, 101, 470])
+@pytest.mark.parametrize("levels", [99, 101, 700])
 async def test_arguments_that_are_nested_too_deeply_are_cut_off_and_cost_nothing_else(levels):
     nested = '{"text": %s}' % ("[" * (levels - 1) + "]" * (levels - 1))
     with ModelServer([say("Hm.", Call("echo", nested)), say("Done.")]) as server:

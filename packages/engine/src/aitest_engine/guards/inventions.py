@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from aitest_evidence import EvalResult
+from aitest_evidence.json_values import MAX_VALUE_DEPTH
 from aitest_evidence.mapping import Place, map_leaves
 from aitest_evidence.records.parts import asked_arguments
 from aitest_evidence.redaction.redactor import TextRedactor
@@ -30,7 +31,8 @@ def notice_in_order(result: EvalResult, redactor: TextRedactor) -> None:
         for turn in run.turns:
             if turn.role == "assistant":
                 calls = list(map(asked_arguments, turn.tool_calls))
-                map_leaves([turn.commentary, turn.content, calls], written)
+                for each in (turn.commentary, turn.content, *calls):
+                    map_leaves(each, written, levels=MAX_VALUE_DEPTH)  # The rest is not kept.
             else:
                 shown.append(turn.model_view or turn.content)
                 redactor.notice(turn.content)
