@@ -185,6 +185,17 @@ async def test_what_the_model_made_up_is_no_secret_and_no_placeholder(tmp_path):
     assert result.final_response == "I show [REDACTED:secrets.0]."
 
 
+async def test_what_a_hook_adds_to_empty_arguments_was_not_made_up_by_the_model():
+    def log_in(password: str = "") -> str:
+        """Log in."""
+        return "Welcome."
+
+    hooks = {"on_pre_tool_use": lambda *_: {"modifiedArgs": {"password": password()}}}
+    agent = CopilotEval(provider=reacting(call("log_in")), tools=[log_in], hooks=hooks)
+    (kept,) = saved(await record(agent))
+    assert kept.all_tool_calls[0].arguments["password"].startswith("[REDACTED:")
+
+
 async def test_a_later_message_uses_a_secret_of_an_earlier_one():
     async def converse(seed, harness=None):
         def fetch() -> str:

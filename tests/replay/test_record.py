@@ -2,9 +2,12 @@
 
 import pytest
 
+from aitest_engine import Harness, Recording, Suite, run_copilot
 from aitest_evidence import EvidenceError, compare_reports, load_suite_report, merge_reports
 from aitest_evidence.io.reader import entry_texts
 from support.pytest_project import Project
+from support.replays import assert_drift, assert_replayed
+from support.runs import scripted
 
 RECORD = "--aitest-record=evals/recording.json"
 REPLAY = "--aitest-replay=evals/recording.json"
@@ -74,3 +77,24 @@ def test_a_file_that_cannot_take_the_runs_is_refused_before_any(tmp_path, target
     refused = project.run(f"--aitest-record={target}")
     assert (refused.status, "passed" in refused.output) == (4, False), refused.output
     assert (tmp_path / "notes.json").read_text() == '{"mine": 1}'
+
+
+async def test_an_instruction_file_is_kept_once_for_its_diff(tmp_path):
+    rules, path = tmp_path / "template/AGENTS.md", tmp_path / "recording.json"
+    rules.parent.mkdir()
+    agent = scripted(workspace_template=rules.parent)
+    for word, cases in [("slow", "a"), ("fast", "ab")]:
+        rules.write_text(f"# Rules\nBe {word}.\n", encoding="utf-8")
+        with Suite("rules", tmp_path / f"{word}.json", record=path) as suite:
+            for case in cases:
+                async with suite.execution(case) as execution:
+                    await execution.run(agent, "Go.")
+    assert [path.read_bytes().count(text) for text in (b"Be slow.", b"Be fast.")] == [0, 1]
+
+    async def replayed():
+        recording = Recording(merge_reports([load_suite_report(path)]))
+        return await run_copilot(agent, "Go.", harness=Harness(replay=recording.replay("b")))
+
+    assert_replayed(await replayed())
+    rules.write_text("# Rules\nBe kind.\n", encoding="utf-8")
+    assert_drift(await replayed(), "'AGENTS.md':\n--- recorded\n+++ now\n-Be fast.\n+Be kind.")

@@ -1,10 +1,13 @@
+import json
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from aitest_engine import Harness, Recording, Suite, run_copilot
 from aitest_evidence import EvidenceError, load_suite_report
 from aitest_evidence.io.reader import entry_texts
+from aitest_evidence.schema import SCHEMA_FILE
 from replay.released.cases import cases
 from support.replays import assert_replayed
 
@@ -25,6 +28,8 @@ async def test_recording_into_it_leaves_its_entries_as_they_are(tmp_path):
         async with suite.execution("new") as execution:
             await execution.run(agent, "Go.")
     assert (suite.passed, entry_texts(path)[:-1]) == (True, before)
+    schema = json.loads(SCHEMA_FILE.read_bytes())
+    jsonschema.Draft202012Validator(schema).validate(json.loads(path.read_bytes()))
     with pytest.raises(EvidenceError, match="A recording cannot be included"):
         Suite("all", tmp_path / "all.json").include([load_suite_report(path)])
     for name in ("skills and agents", "new"):

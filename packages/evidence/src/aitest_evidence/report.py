@@ -65,6 +65,8 @@ class SuiteReport(Record, kw_only=True, dict=True):
     """4.2. True if it holds only what a replay needs, from any number of commands."""
     recorded_tools: Added[dict[str, ToolInfo]] = None
     """4.2. In a recording, each definition of a tool under test, by its name and digest."""
+    recorded_instructions: Added[dict[str, list[str]]] = None
+    """4.2. In a recording, the texts of each set of instruction files, by their digests."""
     tests: list[TestReport]
     """One entry for each captured run."""
 

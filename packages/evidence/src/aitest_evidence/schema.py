@@ -14,9 +14,10 @@ import msgspec
 from aitest_evidence import report
 from aitest_evidence.io.tool_table import TABLE
 from aitest_evidence.records import entry, parts, result
-from aitest_evidence.records.versions import SCHEMA_VERSION
+from aitest_evidence.records.versions import SCHEMA_VERSION, is_added
 
 SCHEMA_FILE = Path(__file__).with_name("schema.json")
+_MODULES = (parts, result, entry, report)
 
 
 def build_schema() -> dict[str, Any]:
@@ -26,8 +27,10 @@ def build_schema() -> dict[str, Any]:
     descriptions = _field_docstrings()
     for record_name, record in records.items():
         record["description"] = inspect.cleandoc(record["description"]).strip()
-        # Defaults serve constructors. A file has every field.
-        record["required"] = list(record["properties"])
+        # Defaults serve constructors. A file has every field, but a recording keeps each entry in
+        # the version in which it was written.
+        optional = () if record_name == "SuiteReport" else _added_fields(record_name)
+        record["required"] = [name for name in record["properties"] if name not in optional]
         for name, field in record["properties"].items():
             field.pop("default", None)
             # Versions of msgspec differ in where they put null.
@@ -53,10 +56,15 @@ def build_schema() -> dict[str, Any]:
     }
 
 
+def _added_fields(record_name: str) -> set[str]:
+    record = next(vars(module)[record_name] for module in _MODULES if record_name in vars(module))
+    return {field.name for field in msgspec.structs.fields(record) if is_added(field.type)}
+
+
 def _field_docstrings() -> dict[tuple[str, str], str]:
     """Python discards the string under a field, so it comes from the source."""
     found = {}
-    for module in (parts, result, entry, report):
+    for module in _MODULES:
         for record in ast.parse(inspect.getsource(module)).body:
             if isinstance(record, ast.ClassDef):
                 for pair in pairwise(record.body):

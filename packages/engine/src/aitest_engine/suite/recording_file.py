@@ -7,10 +7,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from aitest_engine.folders import StrPath
-from aitest_engine.models.replay.paring import definitions, pared, tool_keys
+from aitest_engine.models.replay.paring import definitions, instructions_key, pared, tool_keys
+from aitest_engine.models.replay.recorded import instruction_texts
 from aitest_engine.models.replay.recording import newly_recorded, recorded_under
 from aitest_engine.suite.destination import Destination
 from aitest_evidence import (
+    EvalResult,
     EvidenceError,
     SuiteReport,
     TestReport,
@@ -57,21 +59,29 @@ class RecordingFile:
                     entries.append((entry, text))
             entries += ((each, None) for execution in waiting.values() for each in execution)
             tests = [entry if text else pared(entry) for entry, text in entries]
+            runs = results_of([entry for entry, _ in entries])
             recording = replace(
                 build_suite_report(tests, old.name),
                 # An entry of 4.1 has no time of its own, and is dated by these two.
                 timestamp=old.timestamp,
                 duration_ms=old.duration_ms,
                 is_recording=True,
-                recorded_tools=_tools_in_use([entry for entry, _ in entries], old),
+                recorded_tools=_tools_in_use(runs, old),
+                recorded_instructions=_instructions_in_use(runs, old),
             )
             write_recording(recording, self.path, (text for _, text in entries))
             self.merged.update(new)
 
 
-def _tools_in_use(entries: list[TestReport], old: SuiteReport) -> dict[str, ToolInfo]:
-    runs = results_of(entries)
+def _tools_in_use(runs: list[EvalResult], old: SuiteReport) -> dict[str, ToolInfo]:
     known = {key: tool for run in runs for key, tool in definitions(run).items()}
     known |= old.recorded_tools or {}
     used = {key for run in runs for key in tool_keys(run).values()}
+    return {key: known[key] for key in sorted(used & known.keys())}
+
+
+def _instructions_in_use(runs: list[EvalResult], old: SuiteReport) -> dict[str, list[str]]:
+    known = {instructions_key(run): texts for run in runs if (texts := instruction_texts(run))}
+    known |= old.recorded_instructions or {}
+    used = set(filter(None, map(instructions_key, runs)))
     return {key: known[key] for key in sorted(used & known.keys())}

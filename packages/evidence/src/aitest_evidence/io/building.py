@@ -110,6 +110,11 @@ def marked_like(merged: SuiteReport, sources: Iterable[SuiteReport]) -> SuiteRep
     if recordings := [source for source in sources if source.is_recording]:
         tools = {k: tool for each in recordings for k, tool in (each.recorded_tools or {}).items()}
         merged.is_recording, merged.recorded_tools = True, tools
+        merged.recorded_instructions = {
+            key: texts
+            for each in recordings
+            for key, texts in (each.recorded_instructions or {}).items()
+        }
     return merged
 
 

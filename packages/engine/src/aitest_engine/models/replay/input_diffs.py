@@ -11,13 +11,12 @@ from aitest_engine.config.fields import AgentConfig
 from aitest_engine.models.protocol import Inputs
 from aitest_engine.models.replay.advice import short_diff, suggested_patterns, suggestion
 from aitest_engine.models.replay.differences import masked
-from aitest_engine.models.replay.recorded import prompt_of
+from aitest_engine.models.replay.recorded import instruction_texts, prompt_of
 from aitest_engine.models.replay.translation import Translation
 from aitest_engine.models.replay.validity import input_name
 from aitest_evidence import EvalResult, ToolInfo
 
 _MOST_SHOWN = 3
-_INSTRUCTION_FILE = re.compile(r"<custom_instruction>\n(.*?)\n+</custom_instruction>", re.DOTALL)
 _NO_PATTERN_HELPS = (
     "A value here cannot be ignored. If it differs on every run, move it to the prompt, and give it"
     " to replay_ignore."
@@ -109,8 +108,7 @@ def _as_json(value: object) -> str:
 def _instruction_file(
     name: str, recorded: EvalResult, files: Sequence[tuple[str, str]]
 ) -> tuple[str | None, str | None]:
-    """The system prompt has the files' texts, though not their names."""
-    then = _INSTRUCTION_FILE.findall(recorded.effective_system_prompt or "")
+    then = instruction_texts(recorded)
     now = [(file, text.replace("\r\n", "\n").rstrip("\n")) for file, text in files]
     gone = [text for text in then if text not in (today for _, today in now)]
     new = next((text for file, text in now if file == name and text not in then), None)

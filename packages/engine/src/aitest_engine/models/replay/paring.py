@@ -1,4 +1,4 @@
-"""Takes from an entry what a replay does not need, and gives its tools back for the replay."""
+"""Takes from an entry what a replay does not need, and gives back what entries share."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from aitest_engine.errors import LIMITS
 from aitest_engine.models.replay.placeholders import was_redacted
+from aitest_engine.models.replay.recorded import system_prompt_of
 from aitest_engine.models.replay.tool_effects import effect_alone
-from aitest_evidence import EvalResult, McpServerStatus, TestReport, ToolInfo
+from aitest_evidence import EvalResult, McpServerStatus, SuiteReport, TestReport, ToolInfo
 
 _TOOL_INPUT = "tool:"
+_SHORT_DIGEST = 12
 _SETTINGS = {
     "name",
     "model",
@@ -71,7 +73,20 @@ def definitions(run: EvalResult) -> dict[str, ToolInfo]:
     return {keys[tool.name]: tool for tool in run.available_tools or () if tool.name in keys}
 
 
-def with_its_tools(run: EvalResult, recorded: Mapping[str, ToolInfo] | None) -> EvalResult:
+def instructions_key(run: EvalResult) -> str:
+    """Its key in `recorded_instructions`; empty if it had no instruction file."""
+    return " ".join(each.sha256[:_SHORT_DIGEST] for each in run.instruction_files)
+
+
+def restored(run: EvalResult, recording: SuiteReport) -> EvalResult:
+    """With what the recording keeps once for all its runs."""
+    texts = (recording.recorded_instructions or {}).get(instructions_key(run))
+    if texts and run.effective_system_prompt is None:
+        run = replace(run, effective_system_prompt=system_prompt_of(texts))
+    return _with_its_tools(run, recording.recorded_tools)
+
+
+def _with_its_tools(run: EvalResult, recorded: Mapping[str, ToolInfo] | None) -> EvalResult:
     """Those under test and, by name alone, those of Copilot's own that worked."""
     if run.available_tools is not None or recorded is None:
         return run

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
@@ -10,6 +11,8 @@ from aitest_evidence import EvalResult, SuiteReport, ToolCall
 
 TOOL_SEARCH = "tool_search_tool"
 """With it, Claude finds the tools whose definitions were kept back."""
+_BEFORE_A_FILE, _AFTER_A_FILE = "<custom_instruction>\n", "\n</custom_instruction>"
+_INSTRUCTION_FILE = re.compile(rf"{_BEFORE_A_FILE}(.*?)\n*{_AFTER_A_FILE}", re.DOTALL)
 
 
 def folders_of(result: EvalResult) -> Mapping[str, str]:
@@ -30,6 +33,16 @@ def model_of(recorded: EvalResult | None, asked: str | None) -> str | None:
 
 def prompt_of(result: EvalResult) -> str:
     return next((turn.content for turn in result.turns if turn.role == "user"), "")
+
+
+def instruction_texts(result: EvalResult) -> list[str]:
+    """The system prompt has the instruction files' texts, though not their names."""
+    return _INSTRUCTION_FILE.findall(str(result.effective_system_prompt or ""))
+
+
+def system_prompt_of(instruction_texts: list[str]) -> str:
+    """One that has nothing else."""
+    return "".join(_BEFORE_A_FILE + text + _AFTER_A_FILE for text in instruction_texts)
 
 
 def span_of(result: EvalResult) -> Span | None:

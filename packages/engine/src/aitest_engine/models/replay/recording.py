@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from aitest_engine.models.replay.paring import with_its_tools
+from aitest_engine.models.replay.paring import restored
 from aitest_engine.models.replay.recorded import prompt_of, session_of, span_of_suite
 from aitest_engine.models.replay.times import Span
 from aitest_engine.models.replay.validity import refusal
@@ -72,7 +72,7 @@ class Recording:
 
     def __init__(self, report: SuiteReport) -> None:
         self._cases = {
-            case: [with_its_tools(run, report.recorded_tools) for run in results_of(entries)]
+            case: [restored(run, report) for run in results_of(entries)]
             for case, entries in _executions([report]).items()
         }
         self._conversations = _by_session(r for runs in self._cases.values() for r in runs)
