@@ -79,3 +79,56 @@ async def test_progress_and_log_messages_are_kept():
     assert slow.progress == ["1.0/2.0 (50%): Half."]
     assert (plain.progress, plain.parts) == (None, None)
     assert result.mcp_servers[0].log_messages == [logged]
+
+
+async def test_a_report_just_before_the_result_is_kept_in_the_runtimes_words():
+    reports = [
+        {"progress": 1},
+        {"progress": 1.5, "message": "Packing."},
+        {"progress": 2.5, "total": 4, "message": ""},
+        {"progress": 3, "total": 0},
+        *({"progress": step, "total": 40} for step in range(4, 41)),
+    ]
+    notices = [{"method": "progress", "params": each} for each in reports]
+    result = await play(
+        call("p-slow", seconds=0.3, notify=notices),
+        *[call("p-echo", notify=notices)] * 3,
+        mcp_servers=SERVERS,
+    )
+    unhurried, *hurried = (each.progress for each in result.all_tool_calls)
+    assert len(unhurried) == len(reports)
+    assert hurried == [unhurried] * 3
+
+
+async def test_what_the_runtime_takes_from_an_answer_is_kept():
+    result = await play(
+        call("p-raw", result={"content": [text("Sent.")], "_meta": {"trace": 7}}),
+        call("p-echo", error={"code": -32000, "message": "No.", "data": {"retry_s": 3}}),
+        call("p-shots"),
+        mcp_servers=SERVERS,
+    )
+    assert_whole(result)
+    assert [each.mcp_extras for each in result.all_tool_calls] == [
+        {"_meta": {"trace": 7}},
+        {"data": {"retry_s": 3}},
+        None,
+    ]
+    assert result.mcp_servers[0].capture_errors == []
+
+
+LONG_NOTICE = {"method": "message", "params": {"level": "error", "data": "x" * 9000}}
+
+
+@pytest.mark.parametrize(
+    ("step", "gaps"),
+    [
+        (call("p-big", size=9000), ["A call or its answer"]),
+        (call("p-echo", value="x" * 9000), ["A call or its answer"]),
+        (call("p-echo", notify=[LONG_NOTICE]), ["A call or its answer", "1 of its notifications"]),
+    ],
+)
+async def test_what_was_too_long_for_the_log_is_named_with_its_server(step, gaps):
+    result = await play(step, mcp_servers=SERVERS)
+    assert_whole(result)
+    found = result.mcp_servers[0].capture_errors
+    assert all(gap.startswith(start) for gap, start in zip(found, gaps, strict=True)), found

@@ -7,7 +7,7 @@ from aitest_engine.testing import call, say
 from aitest_evidence import redacted
 from aitest_evidence.views.trace import trace
 from support.probe_server import probe
-from support.runs import assert_whole, play, scripted, served
+from support.runs import agent_named, assert_whole, play, scripted, served, task
 
 DECLARED = {"annotations": {"destructiveHint": True}, "outputSchema": {"type": "object"}}
 ADVICE = "Always count the pens twice."
@@ -30,8 +30,26 @@ async def test_what_a_server_says_of_itself_is_saved(serve):
         "output_schema": {"type": "object"},
     }
     assert p.declared_tools["pid"] == {"annotations": None, "output_schema": None}
-    assert (p.stderr, p.log_is_whole) == ("", True)
+    assert (p.stderr, p.capture_errors) == ("", [])
+    (gap,) = long.capture_errors
+    assert "declared_tools is missing" in gap
     assert (long.declared_tools, long.instructions, long.instructions_sent) == (None, None, None)
+
+
+async def test_a_subagents_own_server_is_described_and_its_missing_log_is_named():
+    servers = {"p": probe(PROBE_INSTRUCTIONS=ADVICE, PROBE_FIRST_TOOL=json.dumps(DECLARED))}
+    result = await play(
+        task("clerk"),
+        subagents={"clerk": [call("p-pid"), say("Counted.")]},
+        custom_agents=[agent_named("clerk", mcp_servers=servers)],
+    )
+    assert_whole(result)
+    (p,) = result.subagent_invocations[0].result.mcp_servers
+    assert (p.server_info["name"], p.instructions) == ("probe", ADVICE)
+    assert p.declared_tools["echo"]["annotations"] == DECLARED["annotations"]
+    assert (p.stderr, p.log_messages) == (None, None)
+    (gap,) = p.capture_errors
+    assert "no log of a subagent's own server" in gap
 
 
 async def test_instructions_that_the_model_got_are_marked():
@@ -61,6 +79,6 @@ async def test_a_flood_keeps_its_end_and_says_that_it_is_not_whole():
     words = "".join(f"{n}\n" for n in range(20_000))
     result = await play(call("p-die", words=words), mcp_servers={"p": probe()})
     (server,) = result.mcp_servers
-    assert server.log_is_whole is False
+    assert "overflowed" in server.capture_errors[0]
     assert server.stderr in words
     assert server.server_info["name"] == "probe"

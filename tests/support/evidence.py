@@ -121,6 +121,11 @@ def full_report():
             ev.Permission(kind="write", request={}, call_id="c1", decision="denied", reason="No.")
         ],
         mcp_servers=[ev.McpServerStatus(name="bank", status="connected", error=None)],
+        server_requests=[
+            ev.ServerRequest(
+                kind="roots", server="bank", call_id="c1", params={}, action="accept", answer=[]
+            )
+        ],
         instruction_files=[ev.InstructionFile(path="AGENTS.md", sha256="00")],
         model_failures=[ev.ModelFailure(model="small", status_code=429, message="Slow down.")],
         file_changes=[ev.FileChange(path="a.txt", change="created", size=1, sha256="00")],

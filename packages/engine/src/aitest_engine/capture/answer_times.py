@@ -24,13 +24,9 @@ class Answer(NamedTuple):
 
 
 def end_at_answers(result: EvalResult, answers: Iterable[Answer]) -> None:
-    """`answers` are in the order of their arrival."""
     times: dict[tuple[str | None, str | None], list[datetime]] = defaultdict(list)
-    latest = None
-    for server, call_id, time in answers:
-        # Within one millisecond, only their order tells them apart.
-        latest = max(time, latest + timedelta(microseconds=1)) if latest else time
-        times[server, call_id].append(latest)
+    for server, call_id, time in sorted(answers, key=lambda answer: answer.time):
+        times[server, call_id].append(time)
     calls = (call for _, run in result.walk() for call in run.all_tool_calls if call.mcp_server)
     for start, end, call in sorted(filter(None, map(_timed, calls)), key=lambda it: it[1]):
         for waiting in (times[call.mcp_server, call.call_id], times[call.mcp_server, None]):
@@ -38,6 +34,12 @@ def end_at_answers(result: EvalResult, answers: Iterable[Answer]) -> None:
             if index < len(waiting) and waiting[index] < end + _MILLISECOND:
                 call.duration_ms = (waiting.pop(index) - start) / _MILLISECOND
                 break
+
+
+def ran_at(call: ToolCall, time: datetime) -> bool:
+    if timed := _timed(call):
+        return timed[0] <= time < timed[1] + _MILLISECOND
+    return call.started_at is not None and datetime.fromisoformat(call.started_at) <= time
 
 
 def _timed(call: ToolCall) -> tuple[datetime, datetime, ToolCall] | None:

@@ -208,6 +208,30 @@ class ServerChanged(_Payload):
     error: str | None = None
 
 
+class SamplingRequested(_Payload):
+    request_id: str
+    server_name: str
+    request: dict[str, Any] | None = None
+
+
+class ElicitationRequested(_Payload):
+    request_id: str
+    message: str = ""
+    elicitation_source: str | None = None
+    """The MCP server that asks."""
+    mode: str | None = None
+    requested_schema: Any = None
+    url: str | None = None
+
+
+class RequestAnswered(_Payload):
+    """For sampling the runtime's event lacks the answer, so the engine notes its own."""
+
+    request_id: str
+    action: str | None = None
+    content: Any = None
+
+
 class ConfigurationNotice(_Payload):
     message: str
 
@@ -362,6 +386,9 @@ _PAYLOADS: dict[str, type[Struct]] = {
     "skill.invoked": SkillInvoked,
     "skill.invoked_ref": SkillInvoked,
     "session.mcp_server_status_changed": ServerChanged,
+    "sampling.requested": SamplingRequested,
+    "elicitation.requested": ElicitationRequested,
+    "elicitation.completed": RequestAnswered,
     "session.info": ConfigurationNotice,
     "session.custom_agents_updated": AgentsLoaded,
     "session.compaction_complete": Compacted,

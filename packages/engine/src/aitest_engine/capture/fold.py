@@ -14,9 +14,12 @@ from typing import Any
 import msgspec
 
 from aitest_engine.capture import events as ev
-from aitest_engine.capture.answer_times import Answer, end_at_answers
+from aitest_engine.capture.answer_times import end_at_answers
 from aitest_engine.capture.endings import bad_ending
 from aitest_engine.capture.log import payloads_of, timestamp
+from aitest_engine.capture.server_log import of_a_subagent
+from aitest_engine.capture.server_requests import all_requests, gaps_in, join_to_calls
+from aitest_engine.capture.server_traffic import Logged
 from aitest_engine.capture.transcript import Transcript
 from aitest_engine.errors import HELD_ENDINGS
 from aitest_engine.pricing import Prices
@@ -67,7 +70,10 @@ class Facts:
     input_digests: dict[str, str] | None = None
     tools: list[ToolInfo] | None = None
     servers: list[McpServerStatus] | None = None
-    answers: list[Answer] = field(default_factory=list)
+    logged: Logged = field(default_factory=Logged)
+    """What the runtime's log of the servers has of this message."""
+    tried_servers: Mapping[tuple[str, str], McpServerStatus] = field(default_factory=dict)
+    """Subagents' own servers as the preflight found them, by the agent's name and their own."""
     skills: SkillDiscovery | None = None
     confinement: Confinement | None = None
     instruction_files: list[InstructionFile] = field(default_factory=list)
@@ -75,8 +81,12 @@ class Facts:
 
 def fold(events: Iterable[ev.Event], facts: Facts) -> EvalResult:
     """Never raises: what is missing, repeated or out of order becomes a capture error."""
+    events = list(events)
+    requests = all_requests(events, facts.logged.requests)
+    events += (ev.Event(ev.Gap(gap)) for gap in gaps_in(requests))
     result = _Tree(events, facts).result(None, facts)
-    end_at_answers(result, facts.answers)
+    join_to_calls(result, requests, facts.logged.calls)
+    end_at_answers(result, facts.logged.answers)
     return result
 
 
@@ -216,7 +226,10 @@ class _Tree:
             self._transcripts[agent_id].gaps.append("Its prompt is missing")
         changes = {change.server_name: change for change in payloads_of(events, ev.ServerChanged)}
         servers = {server.name: server for server in parent.servers or ()} | {
-            name: McpServerStatus(name=name, status=change.status, error=change.error)
+            name: of_a_subagent(
+                McpServerStatus(name=name, status=change.status, error=change.error),
+                parent.tried_servers.get((start.agent_name, name)),
+            )
             for name, change in changes.items()
         }
         offered = payloads_of(events, ev.ToolsOffered)

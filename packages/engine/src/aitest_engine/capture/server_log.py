@@ -1,30 +1,35 @@
-"""What MCP servers said of themselves, read from the runtime's log of their traffic.
+"""What MCP servers said that no event has, read from the runtime's log of their traffic.
 
-No event has it. That log leaves out each message over 8 KiB, and a subagent's own servers.
+That log leaves out each message over 8 KiB, and a subagent's own servers.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from functools import reduce
 from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from aitest_engine.capture.answer_times import Answer
+from aitest_engine.capture.server_traffic import Frame, Line, Logged, ServerTraffic
 from aitest_evidence import McpServerStatus
 
-_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
-_CALL_ID = "com.github.copilot/toolCallId"
+_OVERFLOW = "The runtime's log of the servers overflowed, and dropped its oldest lines"
+_OF_A_SUBAGENT = (
+    "The runtime keeps no log of a subagent's own server, so its stderr, log_messages and requests"
+    " are missing, and its calls may lack their mcp_extras and their last progress"
+)
 
 
 @dataclass(frozen=True)
 class LogRecord:
     server: str
+    connection: str
     kind: Literal["stderr", "sent", "received"]
     """A line of its standard error, or a message that it sent or received."""
     text: str
@@ -40,30 +45,42 @@ class LogPages:
     is_whole: bool
 
 
-class _Frame(msgspec.Struct):
-    id: int | str | None = None
-    method: str | None = None
-    params: dict[str, Any] | None = None
-    result: dict[str, Any] | None = None
+@dataclass(frozen=True)
+class _Lasting:
+    """What holds for a server's later messages too."""
+
+    info: dict[str, Any] | None = None
+    tools: dict[str, dict[str, Any]] | None = None
+    lacks_tools: bool = False
+
+    def after(self, traffic: ServerTraffic) -> _Lasting:
+        tools = self.tools if traffic.tools is None else (self.tools or {}) | traffic.tools
+        return _Lasting(traffic.info or self.info, tools, self.lacks_tools or traffic.lacks_tools)
+
+    def gaps(self) -> Iterator[str]:
+        if self.info is None:
+            yield "The runtime's log lacks its greeting, so server_info is missing"
+        if self.lacks_tools:
+            yield "Its list of tools was over 8 KiB, so declared_tools is missing or not whole"
 
 
 @dataclass
 class _Server:
-    info: dict[str, Any] | None = None
-    tools: dict[str, dict[str, Any]] | None = None
-    listings: set[int | str | None] = field(default_factory=set)
-    """The ids of the requests for its tools."""
-    calls: dict[int | str | None, str | None] = field(default_factory=dict)
-    """The id of the tool call that each open request is for."""
+    lasting: _Lasting = _Lasting()
     stderr: list[str] = field(default_factory=list)
-    messages: list[dict[str, Any]] = field(default_factory=list)
+    lines: dict[str, list[Line]] = field(default_factory=lambda: defaultdict(list))
+    """By connection, since each counts its ids anew."""
+
+    def read(self, name: str, logged: Logged) -> tuple[_Lasting, list[ServerTraffic]]:
+        traffic = [ServerTraffic(name, lines, logged) for lines in self.lines.values()]
+        return reduce(_Lasting.after, traffic, self.lasting), traffic
 
 
 class ServerLog:
     def __init__(self) -> None:
         self.cursor: str | None = None
         self._is_whole = True
-        self._answers: list[Answer] = []
+        self._latest = datetime.fromtimestamp(0, UTC)
         self._servers: defaultdict[str, _Server] = defaultdict(_Server)
 
     def add(self, pages: LogPages) -> None:
@@ -75,59 +92,47 @@ class ServerLog:
                 server.stderr.append(record.text)
                 continue
             with suppress(msgspec.DecodeError):  # The runtime has no use for such a message either.
-                frame = msgspec.json.decode(record.text or "{}", type=_Frame)
-                if record.kind == "sent":
-                    _read(frame, server)
-                    if frame.method is None and frame.id not in server.listings:
-                        call_id = server.calls.pop(frame.id, None)
-                        self._answers.append(Answer(record.server, call_id, record.time))
-                elif frame.method == "tools/call":
-                    server.calls[frame.id] = (frame.params or {}).get("_meta", {}).get(_CALL_ID)
-                elif frame.method == "tools/list":
-                    server.listings.add(frame.id)
-
-    def take_answers(self) -> list[Answer]:
-        answers, self._answers = self._answers, []
-        return answers
+                frame = msgspec.json.decode(record.text, type=Frame) if record.text else None
+                # Within one millisecond, only their order tells them apart.
+                self._latest = max(record.time, self._latest + timedelta(microseconds=1))
+                line = Line(record.kind == "sent", frame, self._latest)
+                server.lines[record.connection].append(line)
 
     def described(self, statuses: Iterable[McpServerStatus]) -> list[McpServerStatus]:
         return [self._described(status) for status in statuses]
 
-    def take(self, statuses: Iterable[McpServerStatus]) -> list[McpServerStatus]:
-        """The statuses with what is known. What a server writes from now on is the next run's."""
-        described = self.described(statuses)
-        self._is_whole = True
-        for server in self._servers.values():
-            server.stderr, server.messages = [], []
-        return described
+    def take(self) -> Logged:
+        """What a server writes from now on is the next message's."""
+        logged, self._is_whole = Logged(), True
+        for name, server in self._servers.items():
+            self._servers[name] = _Server(server.read(name, logged)[0])
+        return logged
 
     def _described(self, status: McpServerStatus) -> McpServerStatus:
         if (server := self._servers.get(status.name)) is None:
             return status
+        lasting, traffic = server.read(status.name, Logged())
+        gaps = [] if self._is_whole else [_OVERFLOW]
+        if status.status == "connected":
+            gaps += [*lasting.gaps(), *(gap for each in traffic for gap in each.gaps())]
         return replace(
             status,
-            server_info=server.info,
-            declared_tools=None if server.tools is None else dict(server.tools),
+            server_info=lasting.info,
+            declared_tools=None if lasting.tools is None else dict(lasting.tools),
             stderr="\n".join(server.stderr),
-            log_messages=server.messages,
-            log_is_whole=self._is_whole,
+            log_messages=[message for each in traffic for message in each.messages],
+            capture_errors=gaps,
         )
 
 
-def _read(frame: _Frame, server: _Server) -> None:
-    if frame.method == "notifications/message" and frame.params:
-        server.messages.append(frame.params)
-    match frame.result:
-        case {"protocolVersion": _, "serverInfo": dict(info)}:
-            server.info = info
-        case {"supportedVersions": _, "_meta": dict(meta)} if type(meta.get(_SERVER_INFO)) is dict:
-            server.info = meta[_SERVER_INFO]
-        case {"tools": list(tools)} if frame.id in server.listings:
-            server.tools = (server.tools or {}) | {
-                str(tool.get("name")): {
-                    "annotations": tool.get("annotations"),
-                    "output_schema": tool.get("outputSchema"),
-                }
-                for tool in tools
-                if isinstance(tool, dict)
-            }
+def of_a_subagent(now: McpServerStatus, at_trial: McpServerStatus | None) -> McpServerStatus:
+    """A subagent's own server, with what it said of itself when the preflight tried it."""
+    if at_trial is None:
+        return replace(now, capture_errors=[_OF_A_SUBAGENT, "What it says of itself is missing"])
+    return replace(
+        now,
+        server_info=at_trial.server_info,
+        instructions=at_trial.instructions,
+        declared_tools=at_trial.declared_tools,
+        capture_errors=[_OF_A_SUBAGENT, *(at_trial.capture_errors or ())],
+    )

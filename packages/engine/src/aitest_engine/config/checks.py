@@ -63,7 +63,7 @@ _FOLDER_LISTS = (
     "instruction_directories",
     "writable_paths",
 )
-_CALLBACKS = ("stop_when", "on_permission", "ask_user")
+_CALLBACKS = ("stop_when", "on_permission", "ask_user", "on_sampling", "on_elicitation")
 _UNCONVERTED = (*_FOLDERS, *_CALLBACKS, "provider")
 _SDK_NAMES = {
     "available_tools": "allowed_tools",
@@ -71,7 +71,11 @@ _SDK_NAMES = {
     "on_permission_request": "on_permission",
 }
 # Of each pair, only one could take effect.
-_OVERRULED_FIELDS = {"system_message": "instructions", "on_user_input_request": "ask_user"}
+_OVERRULED_FIELDS = {
+    "system_message": "instructions",
+    "on_user_input_request": "ask_user",
+    "on_elicitation_request": "on_elicitation",
+}
 _OURS_ALONE = {
     "session_id": "each run has its own session",
     "sandbox_config": "use sandbox=True",

@@ -11,7 +11,9 @@ from aitest_engine.config.interventions import Fault
 from aitest_engine.config.permission_request import PermissionRequest
 from aitest_engine.folders import StrPath
 from aitest_engine.wire.script import ScriptedModel
-from aitest_evidence import ToolCall
+from aitest_evidence import ServerRequest, ToolCall
+
+_Form = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -94,6 +96,10 @@ class AgentConfig:
     """Further values to redact."""
     ask_user: Callable[[str, list[str]], str | Awaitable[str]] | None = None
     """Answers the agent's questions, given each with its choices."""
+    on_sampling: Callable[[ServerRequest], str | Awaitable[str]] | None = None
+    """Answers an MCP server's request for a completion. Without it, each is cancelled."""
+    on_elicitation: Callable[[ServerRequest], _Form | Awaitable[_Form]] | None = None
+    """Answers an MCP server's question with the form's values, or declines it with None."""
 
     audit_requests: bool = False
     """Record a `RequestAudit` for each model request."""

@@ -5,6 +5,7 @@
 - We learn at once when the runtime dies.
 - We drop a session that has ended, and pass on a provider's limit that the SDK would drop.
 - We create a session with its `shell` options, for which the SDK would need a second call.
+- We offer elicitation without the SDK's handler, since the listener answers from the event.
 """
 
 from __future__ import annotations
@@ -40,6 +41,7 @@ if logging.getLogger("copilot").level == logging.NOTSET:
 
 _KNOWN_EVENTS = frozenset(kind.value for kind in SessionEventType)
 _EVENTS_FOR_THE_SDK = ("external_tool.", "mcp.oauth_required", "command.", "elicitation.")
+_PAST_THE_SDK = {"shell": "shell", "request_elicitation": "requestElicitation"}
 # Unless told that a provider's model can see, the runtime quietly withholds all images.
 _SIGHT = {
     "supports": {"vision": True},
@@ -87,7 +89,7 @@ class Client(CopilotClient):
         self._listeners: dict[str, Listener] = {}
         self._started_process = process
         self._engine_loop = asyncio.get_running_loop()
-        self._shells: dict[str, Any] = {}
+        self._further_options: dict[str, dict[str, Any]] = {}
         self._want_all_events: set[str] = set()
         super().__init__(
             connection=RuntimeConnection.for_stdio(path="already started"),
@@ -117,8 +119,8 @@ class Client(CopilotClient):
         """Create a session from the plain `options` that the rest of the engine builds."""
         self._listeners[session_id] = listener
         given = dict(options)
-        if "shell" in given:
-            self._shells[session_id] = given.pop("shell")
+        further = {key: given.pop(name, None) for name, key in _PAST_THE_SDK.items()}
+        self._further_options[session_id] = {key: value for key, value in further.items() if value}
         given["tools"] = [_sdk_tool(tool, listener) for tool in given.get("tools", ())]
         if isinstance(given.get("diagnostics"), dict):
             given["diagnostics"] = DiagnosticsConfiguration.from_dict(given["diagnostics"])
@@ -139,7 +141,7 @@ class Client(CopilotClient):
     def forget(self, session_id: str) -> None:
         """Drop a session, which the SDK would keep in memory for good, and cancel its tools."""
         self._listeners.pop(session_id, None)
-        self._shells.pop(session_id, None)
+        self._further_options.pop(session_id, None)
         self._want_all_events.discard(session_id)
         with self._sessions_lock:
             session = self._sessions.pop(session_id, None)
@@ -173,8 +175,8 @@ class Client(CopilotClient):
         send = self._client.request
 
         async def request(method: str, params: Any = None, *rest: Any, **named: Any) -> Any:
-            if method == "session.create" and (shell := self._shells.get(params["sessionId"])):
-                params = {**params, "shell": shell}
+            if method == "session.create":
+                params = {**params, **self._further_options.get(params["sessionId"], {})}
             return await send(method, params, *rest, **named)
 
         self._client.request = request  # type: ignore[method-assign]

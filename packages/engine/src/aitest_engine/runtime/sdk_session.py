@@ -35,14 +35,13 @@ class InstructionSource:
 
 def _log_record(entry: rpc.DiagnosticEntry) -> LogRecord | None:
     details, time = entry.details, datetime.fromisoformat(entry.timestamp)
+    source = details.server_name, details.connection_id
     if details.kind.value == "stderr":
-        return LogRecord(details.server_name, "stderr", entry.message, time)
+        return LogRecord(*source, "stderr", entry.message, time)
     if details.kind.value != "protocol" or not details.direction:
         return None
     is_the_servers = details.direction.value == "server-to-client"
-    return LogRecord(
-        details.server_name, "sent" if is_the_servers else "received", details.data or "", time
-    )
+    return LogRecord(*source, "sent" if is_the_servers else "received", details.data or "", time)
 
 
 class SdkSession:
@@ -81,6 +80,20 @@ class SdkSession:
             )
         )
 
+    async def answer_sampling(self, request_id: str, text: str | None) -> bool:
+        """None cancels it. Returns whether the runtime took the answer."""
+        content = {"type": "text", "text": text}
+        reply = {"role": "assistant", "content": content, "model": "test", "stopReason": "endTurn"}
+        request = rpc.UIHandlePendingSamplingRequest(request_id, None if text is None else reply)
+        return (await self._rpc.ui.handle_pending_sampling(request)).success
+
+    async def answer_elicitation(self, request_id: str, values: dict[str, Any] | None) -> bool:
+        """None declines it. Returns whether the runtime took the answer."""
+        action = rpc.UIElicitationResponseAction("decline" if values is None else "accept")
+        answer = rpc.UIElicitationResponse(action=action, content=values)
+        request = rpc.UIHandlePendingElicitationRequest(request_id=request_id, result=answer)
+        return (await self._rpc.ui.handle_pending_elicitation(request)).success
+
     async def cancel_background_work(self) -> bool:
         """An abort leaves background shells and subagents. Returns whether there were any."""
         tasks = (await self._rpc.tasks.list()).tasks
@@ -105,6 +118,12 @@ class SdkSession:
             rpc.SessionUpdateOptionsParams(
                 events_log_directory=str(folder), events_log_includes_subagents=True
             )
+        )
+
+    async def pass_on_sampling(self) -> None:
+        """Or the runtime cancels each request by itself. A server cannot tell the difference."""
+        await self._rpc.event_log.register_interest(
+            rpc.RegisterEventInterestParams("sampling.requested")
         )
 
     async def disable_instructions(self, ids: list[str]) -> None:

@@ -24,6 +24,7 @@ from aitest_engine.session.confinement import Confiner
 from aitest_engine.session.intervening import Interventions
 from aitest_engine.session.local_tools import LocalTools
 from aitest_engine.session.message import Message
+from aitest_engine.session.server_questions import ServerQuestions
 from aitest_engine.session.setup import Setup
 from aitest_engine.session.skill_shield import SkillShield
 from aitest_engine.session.subagent_watch import SubagentWatch
@@ -73,6 +74,7 @@ class Connection:
             self.interventions,
         )
         self._local_tools = LocalTools(setup, lambda: self.message)
+        self._questions = ServerQuestions(setup.agent, lambda: self.message, lambda: self.sdk)
         self._traffic = Traffic(setup.agent, model, self.subagents)
         self.tools_changed = False
         self._lost: RunStopped | None = None
@@ -104,6 +106,8 @@ class Connection:
         options["managed_settings"] = asking_about_every_call(options.get("managed_settings"))
         options["shell"] = await self.confiner.shell_options(self.runtime)
         self.sdk = await self._create(setup.id, options)
+        if setup.has_servers or setup.agent.on_sampling:
+            await self.sdk.pass_on_sampling()
 
     @asynccontextmanager
     async def trial_of(self, servers: Mapping[str, Any]) -> AsyncIterator[SdkSession]:
@@ -149,6 +153,8 @@ class Connection:
                 self._local_tools.forget_progress(call_id)
                 self.hooks.forget_decisions(call_id)
                 self.hooks.denials.forget(call_id, event.agent_id)
+            case ev.SamplingRequested() | ev.ElicitationRequested() as asked:
+                self._tasks.start_soon(self._questions.answer, asked)
             case ev.Gap() if kind == "session.idle" and not raw.get("agentId"):
                 self.message.receive_unreadable_end()
         self.message.receive(event)

@@ -39,6 +39,8 @@ class Inventory:
 
     servers: list[McpServerStatus] | None = None
     server_log: ServerLog = field(default_factory=ServerLog)
+    tried_servers: dict[tuple[str, str], McpServerStatus] = field(default_factory=dict)
+    """Subagents' own servers, by the agent's name and their own."""
     skills: SkillDiscovery | None = None
     tools: list[ToolInfo] | None = None
     instruction_files: list[InstructionFile] = field(default_factory=list)
@@ -153,6 +155,10 @@ class Preflight:
                     statuses = [s.status for s in await trial.servers() if s.status.name in servers]
                     self._refuse_failed(statuses)
                     self._subagents_tools.append(await _tools_by_server(trial, servers, statuses))
+                    log = ServerLog()
+                    log.add(await trial.server_log(None))
+                    for status in log.described(statuses):
+                        self._inventory.tried_servers[agent["name"], status.name] = status
 
     def _refuse_failed(self, servers: Iterable[McpServerStatus]) -> None:
         for server in servers:

@@ -383,8 +383,9 @@ class Session:
             input_digests=readings.inputs.digests if readings.inputs else None,
             confinement=readings.confinement,
             tools=inventory.tools,
-            servers=inventory.servers and inventory.server_log.take(inventory.servers),
-            answers=inventory.server_log.take_answers(),
+            servers=inventory.servers and inventory.server_log.described(inventory.servers),
+            logged=inventory.server_log.take(),
+            tried_servers=inventory.tried_servers,
             skills=inventory.skills,
             instruction_files=inventory.instruction_files,
         )

@@ -157,6 +157,8 @@ class Setup:
             "system_message": None if agent.instructions is None else instructions,
             "mcp_servers": self.servers,
             "diagnostics": _LOG_OF_SERVERS if self.has_servers else None,
+            # Only with a handler, since a server may offer other tools to a client that has it.
+            "request_elicitation": True if agent.on_elicitation else None,
             "tools": self.tools,
             "custom_agents": self.agents,
             "enable_skills": bool(self.under_test) or None,

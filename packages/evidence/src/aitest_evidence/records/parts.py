@@ -106,6 +106,9 @@ class ToolCall(Record, kw_only=True, gc=False):
     """4.2. An MCP tool's result, in order; null if it is at most one plain text."""
     progress: Added[list[str]] = None
     """4.2. Each report of its progress, in the runtime's words; null if there was none."""
+    mcp_extras: Added[dict[str, Any]] = None
+    """4.2. What only the runtime's log has of an MCP answer: a result's `_meta`, a protocol error's
+    `data`, and in base64 the `images` that the runtime changed or dropped. Null if it has none."""
     model_images: Added[list[ImageContent]] = None
     """4.2. The images that the model was shown, where some were withheld or scaled; else null."""
     capture_errors: Added[list[str]] = None
@@ -303,7 +306,7 @@ class McpServerStatus(Record, kw_only=True, gc=False):
     server_info: Added[dict[str, Any]] = None
     """4.2. Its own `name`, `version` and so on; null if the runtime did not pass them on."""
     instructions: Added[str] = None
-    """4.2. Its instructions for the model; null if it has none, or is a subagent's own."""
+    """4.2. Its instructions for the model; null if it has none."""
     instructions_sent: Added[bool] = None
     """4.2. Whether this agent's system prompt has them; null if either is null."""
     declared_tools: Added[dict[str, dict[str, Any]]] = None
@@ -312,8 +315,42 @@ class McpServerStatus(Record, kw_only=True, gc=False):
     """4.2. What it wrote to standard error since the previous message; null if unknown."""
     log_messages: Added[list[dict[str, Any]]] = None
     """4.2. The `level`, `data` and any `logger` of what it logged in that time; null if unknown."""
-    log_is_whole: Added[bool] = None
-    """4.2. False if the runtime's log of the servers overflowed, so that lines are missing."""
+    capture_errors: Added[list[str]] = None
+    """4.2. What the runtime did not pass on of it. The model saw none of that, so it does not make
+    the run's evidence incomplete."""
+
+
+class ServerRequest(Record, kw_only=True, gc=False):
+    """4.2. One thing that an MCP server asked of the client, and the answer."""
+
+    kind: str
+    """`sampling` (a completion), `elicitation` (a question for the user) or `roots`."""
+    server: str
+    """The server's name in the configuration."""
+    call_id: str | None
+    """The call that the server was running; null if it ran none, or it could be one of several."""
+    params: dict[str, Any] | None
+    """What was asked, by the names in MCP; null if it could not be captured."""
+    action: str | None
+    """`accept`, `decline`, `cancel`, or `error` if it was malformed; null if no answer was seen."""
+    answer: Any
+    """The completion's text, the form's values or the roots; null unless it was accepted."""
+
+    @property
+    def message(self) -> str:
+        """An elicitation's question, or the text of a sampling request's last message."""
+        match self.params:
+            case {"message": str(text)}:
+                return text
+            case {"messages": [*_, {"content": content}]}:
+                parts = content if isinstance(content, list) else [content]
+                texts = (part.get("text") for part in parts if isinstance(part, dict))
+                return "\n".join(text for text in texts if isinstance(text, str))
+        return ""
+
+    def _describe(self) -> str:
+        asked = f"{excerpt(self.server)} {excerpt(self.kind)} {excerpt(self.message)}"
+        return f"<ServerRequest {asked} {excerpt(self.action)}>"
 
 
 class Permission(Record, kw_only=True, gc=False):

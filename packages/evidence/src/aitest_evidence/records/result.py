@@ -20,6 +20,7 @@ from aitest_evidence.records.parts import (
     Permission,
     Replacement,
     RequestAudit,
+    ServerRequest,
     SkillDiscovery,
     SkillInvocation,
     ToolCall,
@@ -158,6 +159,8 @@ class EvalResult(Record, kw_only=True, dict=True):
     """This agent's requests on the wire, if `audit_requests` was set."""
     mcp_servers: list[McpServerStatus] | None
     """4.1. The session's MCP servers; null if the run ended before they were listed."""
+    server_requests: Added[list[ServerRequest]] = None
+    """4.2. What MCP servers asked of the client, with the answers; subagents' calls included."""
     skill_discovery: SkillDiscovery | None
     """The session's skills; null if they were not listed."""
     instruction_files: list[InstructionFile]

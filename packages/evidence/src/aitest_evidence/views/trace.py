@@ -32,10 +32,15 @@ def trace(result: EvalResult) -> str:
         for subagent, run in result.walk()
         for call in run.all_tool_calls
     ]
+    asked = [
+        _brief(f"[{each.server}] {each.kind} {_shorten(each.message, 200)!r} -> {each.action}", 300)
+        for each in result.server_requests or ()
+    ]
     ending = f"{result.stop_reason}: {result.error}" if result.error else str(result.stop_reason)
     rows = [
         ("prompt", "(not sent)" if prompt is None else _brief(prompt, 300)),
         *(("call", line) for line in _ends(calls, _MOST_CALLS) or ["(none)"]),
+        *(("asked", line) for line in _ends(asked, _MOST_NOTES)),
         (
             "reply",
             "(none)" if result.final_response is None else _brief(result.final_response, 500),

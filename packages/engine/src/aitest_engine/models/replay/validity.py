@@ -18,6 +18,7 @@ _MOST_NAMED = 10
 # A replay has no use for what these lack. Only schema 4.1 has the first.
 _HARMLESS_GAP = re.compile(
     r"binary content of type .* is not kept$|reminder of the deferred tools$"
+    r"|was too long for the runtime's log$"
 )
 _INPUTS = {
     "model": "the model or its settings",
