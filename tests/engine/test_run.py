@@ -219,17 +219,20 @@ async def test_an_interruption_also_ends_the_cases_that_wait(serve):
     assert len(server.requests) == 1
 
 
-@pytest.mark.parametrize("leave", [lambda _: 1 / 0, sys.exit, pytest.fail])
-async def test_a_watcher_that_raises_loses_no_result(leave):
-    seen = []
+@pytest.mark.parametrize("leave", [float, sys.exit, pytest.fail])
+async def test_a_watcher_that_raises_loses_no_result_and_logs_no_secret(leave, caplog):
+    seen, secret = [], "made-up-0123456789"
 
     async def on_progress(index, _result):
         seen.append(index)
-        leave("Stop.")
+        leave(secret)
 
-    harness = Harness(on_result=lambda _: leave("Stop."))
-    results = await run_many([(scripted(), "Go.")] * 2, 1, on_progress=on_progress, harness=harness)
+    harness = Harness(on_result=lambda _: leave(secret))
+    cases = [(scripted(secrets=[secret]), "Go.")] * 2
+    results = await run_many(cases, 1, on_progress=on_progress, harness=harness)
     assert ([result.success for result in results], seen) == ([True, True], [0, 1])
+    assert caplog.text.count("[REDACTED:secrets.0]") == 4
+    assert secret not in caplog.text
 
 
 async def test_a_fault_in_capture_keeps_the_cost_and_says_so(serve, monkeypatch):

@@ -63,7 +63,7 @@ async def run_many(
                 pending.interrupt()
             result = results[index] = await _run_alone(agent, pending, harness)
             if on_progress:
-                await notify("on_progress", partial(on_progress, index, result), KeyboardInterrupt)
+                await notify("on_progress", partial(on_progress, index), result, KeyboardInterrupt)
 
     async with anyio.create_task_group() as workers:
         for _ in range(min(concurrency, len(checked))):

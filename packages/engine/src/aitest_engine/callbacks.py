@@ -5,11 +5,14 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, TypeVarTuple
 
 import anyio.to_thread
+
+from aitest_evidence import EvalResult, printable, redacted
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -54,17 +57,25 @@ async def awaited(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-async def notify(name: str, watcher: Callable[[], object], *passing: type[BaseException]) -> None:
-    """Call a function that only watches. Its failure is logged, and costs no result."""
+async def notify(
+    name: str,
+    watcher: Callable[[EvalResult], object],
+    result: EvalResult,
+    *passing: type[BaseException],
+) -> None:
+    """Show a result to a function that only watches. Its failure is logged, and costs nothing."""
     try:
         with as_callback_error(*passing):
-            await awaited(watcher())
+            await awaited(watcher(result))
     except CallbackError as error:
-        log_failure(f"{name} raised", error.__cause__)
+        trace = "".join(traceback.format_exception(error.__cause__))
+        log_failure(f"{name} raised\n{trace.rstrip()}", result)
 
 
-def log_failure(message: str, error: BaseException | None = None) -> None:
-    asyncio.get_running_loop().call_exception_handler({"message": message, "exception": error})
+def log_failure(message: str, result: EvalResult) -> None:
+    """Without the secrets of that result's run. So the loop gets a text, and no exception."""
+    safe = printable(redacted(message, like=result))
+    asyncio.get_running_loop().call_exception_handler({"message": safe})
 
 
 class Caller:

@@ -162,7 +162,7 @@ class Conversation:
     ) -> None:
         result = await session.result_of(message, cleanup_failure)
         if on_result := sent.ticket.on_result:
-            await notify("on_result", partial(on_result, result))
+            await notify("on_result", on_result, result)
         self._last_delivered = sent.ticket, result
         self._unanswered.discard(sent.pending)
         sent.pending.future.set_result(result)
@@ -173,6 +173,6 @@ class Conversation:
             ticket, result = self._last_delivered
             if ticket.on_amended:
                 amended = with_cleanup_failure(result, failure)
-                await notify("on_amended", partial(ticket.on_amended, amended))
+                await notify("on_amended", ticket.on_amended, amended)
             else:
-                log_failure(failure)
+                log_failure(failure, result)
