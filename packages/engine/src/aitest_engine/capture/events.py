@@ -309,6 +309,12 @@ class Released(Struct):
     call_id: str
 
 
+class Ran(Struct):
+    """A call and its hooks are over, which the runtime will report a little later."""
+
+    call_id: str
+
+
 class Held(Struct):
     """A call ran, and was then held until the abort, so the runtime will not report its end."""
 
@@ -359,7 +365,7 @@ CallKey = tuple[str | None, str | None]
 def ended_calls(events: Iterable[Event]) -> Iterator[CallKey]:
     for event in events:
         match event.payload:
-            case ToolCompleted(tool_call_id=call_id) | Held(call_id=call_id):
+            case ToolCompleted(tool_call_id=call_id) | Ran(call_id) | Held(call_id):
                 yield event.agent_id, call_id
 
 

@@ -320,6 +320,11 @@ class Transcript:
             calls[0].is_released = True
 
     @_apply.register
+    def _ran(self, ran: ev.Ran, time: datetime | None) -> None:
+        if calls := self._calls_with(ran.call_id):
+            calls[0].ended = calls[0].ended or time
+
+    @_apply.register
     def _tool_progressed(self, progressed: ev.ToolProgressed, time: datetime | None) -> None:
         calls = [call for call in self._calls_with(progressed.tool_call_id) if call.started]
         if calls:

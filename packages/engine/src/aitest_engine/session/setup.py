@@ -94,12 +94,19 @@ class Setup:
     @cached_property
     def has_foreign_hooks(self) -> bool:
         """Whether a hook that we do not wrap can change a call's arguments."""
+        return self._may_have_foreign_hook("pretooluse")
+
+    @cached_property
+    def has_foreign_hooks_after_calls(self) -> bool:
+        return self._may_have_foreign_hook("posttooluse")
+
+    def _may_have_foreign_hook(self, kind: str) -> bool:
         tables = [p.hooks for p in self.plugins] + [a.get("hooks") or {} for a in self.agents]
         switched_on = any(
             self.agent.extra_config.get(k) for k in ("hook_directories", "enable_file_hooks")
         )
         return switched_on or any(
-            name.lower() == "pretooluse" for table in tables for name in table
+            name.lower().startswith(kind) for table in tables for name in table
         )
 
     @cached_property

@@ -201,6 +201,8 @@ class ToolHooks:
         message.call_ran(call_id, agent_id)
         if message.stopped:
             message.log.note(ev.Held(call_id, _completion(call_id, given)), agent_id)
+        elif not self._setup.has_foreign_hooks_after_calls:
+            message.log.note(ev.Ran(call_id), agent_id)
         await message.hold_if_stopped(agent_id)
         return answer
 

@@ -79,6 +79,7 @@ class RecordingPlayer(StandIn):
         self._ignore = [re.compile(pattern) for pattern in agent.replay_ignore]
         self._placeholders = Placeholders(redactor)
         self._translation = Translation(self._placeholders)
+        self._recorded: RecordedRun | None = None
         self.expect(first)
         self._conversation = first.conversation
         self._playing: EvalResult | None = None
@@ -89,6 +90,9 @@ class RecordingPlayer(StandIn):
 
     def expect(self, recorded: RecordedRun) -> None:
         """A live result is played as it would be saved, so that its secrets become today's."""
+        if recorded is self._recorded:
+            return
+        self._recorded = recorded
         self._expected, self._suites_span = None, recorded.span
         if recorded.result is not None:
             self._placeholders.remember(recorded.result)
