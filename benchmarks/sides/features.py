@@ -59,7 +59,7 @@ def eval_file(size, folder):
 
 
 def on_a_report(work):
-    def prepare(size, _folder):
+    def prepare(size, folder):
         with ModelServer(STEPS) as server:
             result = asyncio.run(run_copilot(served(server, tools=[balance]), "Go."))
         entries = [
@@ -72,7 +72,8 @@ def on_a_report(work):
             )
             for number in range(size)
         ]
-        report = evidence.build_suite_report(entries, "runs")
+        evidence.generate_json(evidence.build_suite_report(entries, "runs"), folder / "runs.json")
+        report = evidence.load_suite_report(folder / "runs.json")
         return lambda: work(report)
 
     return prepare
