@@ -9,7 +9,7 @@ import stat
 from collections.abc import Collection
 from pathlib import Path
 
-from aitest_engine.folders import make_writable
+from aitest_engine.folders import make_writable, real
 
 # See gitrepository-layout(5). Each submodule that is checked out gets a repository in its place.
 _GIT_TIES = {"worktrees", "modules", "commondir", "gitdir", "locked"}
@@ -56,7 +56,7 @@ def copy_tree(source: Path, target: Path, *, skip: Collection[Path] = ()) -> Non
 
 def _link_in_copy(link: Path, source: Path) -> Path:
     """What a copy of `link` must hold to lead into the copy, if `link` leads into `source`."""
-    text, end = link.readlink(), Path(os.path.realpath(link))
+    text, end = link.readlink(), real(link)
     route = Path(os.path.normpath(link.parent.relative_to(source) / text))
     if (route.anchor or ".." in route.parts) and end.is_relative_to(source):
         return Path(os.path.relpath(end, link.parent))

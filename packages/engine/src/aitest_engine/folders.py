@@ -1,4 +1,4 @@
-"""Private folders that end with the process at the latest."""
+"""Real paths, and private folders that end with the process at the latest."""
 
 from __future__ import annotations
 
@@ -17,6 +17,11 @@ StrPath = str | os.PathLike[str]
 _LONGEST_ROOT = 20
 _SHORT_ROOT = "/tmp"
 _process_folders: dict[tuple[int, str | None], Path] = {}
+
+
+def real(path: StrPath) -> Path:
+    """Unlike `Path.resolve`, it does not raise for a loop of links."""
+    return Path(os.path.realpath(path))
 
 
 def _process_folder(root: str | None) -> Path:
@@ -49,7 +54,7 @@ def new_short_folder(prefix: str) -> Path:
 
 @cache
 def _root_for_sockets() -> str | None:
-    is_too_long = len(os.fsencode(os.path.realpath(tempfile.gettempdir()))) > _LONGEST_ROOT
+    is_too_long = len(os.fsencode(real(tempfile.gettempdir()))) > _LONGEST_ROOT
     can_move = os.name != "nt" and os.access(_SHORT_ROOT, os.W_OK)
     return _SHORT_ROOT if is_too_long and can_move else None
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from aitest_engine.config.fields import AgentConfig
-from aitest_engine.guards.paths import real
+from aitest_engine.folders import real
 from aitest_engine.loaders import Plugin, load_plugin
 from aitest_engine.loaders.skills import skill_files
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from aitest_engine.guards.paths import real
+from aitest_engine.folders import real
 
 _IN_HOME = (
     ".aws",

@@ -17,7 +17,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from aitest_engine.guards.paths import AllBut, Boundary, real, within
+from aitest_engine.folders import real
+from aitest_engine.guards.paths import AllBut, Boundary, within
 
 FULL_ABI = 2
 """Before this version, no file can be renamed into another folder, which many tools need."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from aitest_engine.folders import StrPath
+from aitest_engine.folders import StrPath, real
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +40,6 @@ class Boundary:
     def exposed(self) -> set[Path]:
         """What is hidden, but lies in a writable folder. Landlock cannot shield that."""
         return {path for path in self.hidden if within(path, self.writable)}
-
-
-def real(path: StrPath) -> Path:
-    """Unlike `Path.resolve`, it does not raise for a loop of links."""
-    return Path(os.path.realpath(path))
 
 
 def within(path: Path, places: Collection[Path]) -> bool:

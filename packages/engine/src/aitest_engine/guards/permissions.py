@@ -8,7 +8,8 @@ from typing import Any
 
 from aitest_engine.callbacks import CallbackError
 from aitest_engine.config.permission_request import PermissionRequest
-from aitest_engine.guards.paths import Boundary, real
+from aitest_engine.folders import real
+from aitest_engine.guards.paths import Boundary
 from aitest_engine.guards.shell_requests import ShellRequest, command_only_reads
 from aitest_evidence import Confinement, Permission
 

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.guards.paths import AllBut, Boundary, real
+from aitest_engine.folders import real
+from aitest_engine.guards.paths import AllBut, Boundary
 
 _TOOLS_IN_HOME = (
     *(".gitconfig", ".config/git", ".npmrc", ".pip", ".config/pip", ".config/uv", ".m2"),

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.guards.paths import Boundary, real
+from aitest_engine.folders import real
+from aitest_engine.guards.paths import Boundary
 
 _NOTHING_FOUND = {
     "grep": "No matches found.",

@@ -15,7 +15,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from aitest_engine.guards.paths import Boundary, real, within
+from aitest_engine.folders import real
+from aitest_engine.guards.paths import Boundary, within
 
 Segment = Mapping[str, Any]
 """One program with its arguments."""

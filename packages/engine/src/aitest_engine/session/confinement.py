@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.config.prompt import Prompt
 from aitest_engine.errors import RunStopped
+from aitest_engine.folders import real
 from aitest_engine.guards import landlock, permissions
 from aitest_engine.guards.caches import tool_variables
 from aitest_engine.guards.credential_stores import credential_stores
 from aitest_engine.guards.environment import POWERSHELL_FLAGS, shell_script_entry
-from aitest_engine.guards.paths import Boundary, real, sparing
+from aitest_engine.guards.paths import Boundary, sparing
 from aitest_engine.guards.processes import marking_command
 from aitest_engine.guards.sandbox import developer_tools, sandbox_settings, with_link_targets
 from aitest_engine.guards.shell_requests import ShellRequest

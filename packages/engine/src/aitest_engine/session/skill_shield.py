@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from aitest_engine.callbacks import in_thread
 from aitest_engine.capture.events import Gap
 from aitest_engine.capture.log import EventLog
+from aitest_engine.folders import real
 from aitest_engine.guards.answers import Giveaways, evals_in, without_listed_evals
-from aitest_engine.guards.paths import real, within
+from aitest_engine.guards.paths import within
 from aitest_engine.guards.permissions import SHELL_TOOLS
 from aitest_engine.guards.search_results import SEARCH_TOOLS, without_hidden
 from aitest_engine.session.confinement import Confiner

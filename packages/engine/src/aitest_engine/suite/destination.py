@@ -13,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from aitest_engine.folders import StrPath
+from aitest_engine.folders import StrPath, real
 
 DEFAULT_FOLDER = "aitest-reports"
 JOURNAL_ENDING = "." + "[0-9a-f]" * 8 + ".journal"
@@ -89,7 +89,7 @@ class Destination:
         if self.path.exists() and not os.access(self.path, os.W_OK):
             return "it is read-only"
         # A link is written through, and the journal goes beside the link.
-        for path in (self.journal, Path(os.path.realpath(self.path))):
+        for path in (self.journal, real(self.path)):
             folder = next(filter(os.path.lexists, path.parents), path.parent)
             if not folder.is_dir():
                 return f"{folder} is not a folder"

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 from aitest_engine.copying import copy_tree
+from aitest_engine.folders import real
 from aitest_engine.loaders.eval_files.case_plan import InputFile
 
 
@@ -66,6 +67,6 @@ def _make_room(file: Path) -> None:
 
 
 def _refuse_links(path: Path, folder: Path) -> None:
-    if Path(os.path.realpath(path)) != path:
+    if real(path) != path:
         place = path.relative_to(folder).as_posix()
         raise ValueError(f"{place} is reached through a link, which may lead anywhere. Remove it.")
