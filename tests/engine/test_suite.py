@@ -6,8 +6,11 @@ import pytest
 
 from aitest_engine import CopilotEval, Suite, run_copilot
 from aitest_engine.testing import ScriptedModel, Usage, call, say
-from aitest_evidence import EvidenceError, load_suite_report
-from support.model_server import Hang
+from aitest_engine.wire.messages import Reply
+from aitest_evidence import EvidenceError, build_suite_report, load_suite_report
+from aitest_evidence import TestReport as SavedEntry
+from support.evidence import make_result
+from support.model_server import Hang, HttpError
 from support.runs import assert_whole, scripted, served, shell, until
 
 
@@ -151,3 +154,40 @@ async def test_a_budget_that_cannot_be_measured_fails_the_suite(path):
             )
     assert not suite.passed
     assert "a provider reported no usage" in suite.summary()
+
+
+@pytest.mark.parametrize(
+    ("step", "line", "objection"),
+    [
+        (
+            Reply(text="Ye", finish_reason="error"),
+            "3 outages",
+            "the baseline has nothing to compare",
+        ),
+        (HttpError(402), "3 outages", "the baseline has nothing to compare"),
+        (HttpError(400), "3/3 then and 0/3 now", "a regression against the baseline"),
+    ],
+    ids=["broken off", "no quota", "bad request"],
+)
+async def test_no_failure_of_a_provider_passes_a_baseline(path, serve, step, line, objection):
+    passed = (
+        SavedEntry(name="case", outcome="passed", execution_id=n, eval_result=make_result())
+        for n in "123"
+    )
+    agent = served(serve([step]), client_mode="empty")
+    with Suite("lamp", path, min_pass_rate=0, baseline=build_suite_report(passed, "old")) as suite:
+        for iteration in (1, 2, 3):
+            async with suite.execution("case", iteration) as execution:
+                assert await execution.run(agent, "Go.")
+    assert line in suite.summary()
+    assert (suite.passed, suite.objections()) == (False, [objection])
+
+
+async def test_a_case_that_ignores_its_model_is_named(path):
+    with Suite("lamp", path) as suite:
+        for model in ("one", "two"):
+            async with suite.execution("case", model=model) as execution:
+                await execution.run(scripted(model="one"), "Go.")
+    assert [line for line in suite.summary().splitlines() if line.startswith("warning")] == [
+        "warning: counted under two, but ran on one: case[two]. Give the agent model=aitest_model."
+    ]

@@ -49,6 +49,7 @@ def test_small_drops_in_many_cases_are_a_regression_of_the_suite():
 
 
 FAILURE = [ev.ModelFailure(model="small", status_code=500, message="Down.")]
+REFUSAL = [ev.ModelFailure(model="small", status_code=400, message="Invalid schema for function.")]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +63,7 @@ FAILURE = [ev.ModelFailure(model="small", status_code=500, message="Down.")]
             False,
         ),
         ({"stop_reason": "execution_error", "model_failures": []}, True),
+        ({"stop_reason": "execution_error", "model_failures": FAILURE + REFUSAL}, True),
         ({"stop_reason": "timeout"}, True),
         ({"stop_reason": "turn_limit_exceeded"}, True),
     ],

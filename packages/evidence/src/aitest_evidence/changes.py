@@ -22,6 +22,11 @@ from aitest_evidence.views.executions import SavedExecution, by_case, executions
 
 # A test that runs out of time has its runs interrupted, and that is no outage.
 _TIMED_OUT = re.compile(r"pytest-timeout|\bTimeoutError\b")
+# The provider is up, and turns down what it was sent, such as a tool's schema or too long a prompt.
+_BAD_REQUEST = (400, 413, 422)
+
+BROKE_OFF = "The provider broke off the model's last reply"
+"""How the error of such a run begins. No request failed, so `model_failures` does not show it."""
 
 _Cases = dict[str, dict[str | None, list[SavedExecution]]]
 
@@ -132,7 +137,10 @@ def _is_outage(execution: SavedExecution) -> bool:
 def _provider_failed(result: EvalResult) -> bool:
     if result.stop_reason != "execution_error" or result.source == "scripted":
         return False
-    return any(run.model_failures for _, run in result.walk())
+    lasts = (run.model_failures[-1] for _, run in result.walk() if run.model_failures)
+    return (result.error or "").startswith(BROKE_OFF) or any(
+        failure.status_code not in _BAD_REQUEST for failure in lasts
+    )
 
 
 def _pairs(

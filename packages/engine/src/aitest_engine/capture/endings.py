@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from aitest_evidence import StopReason
+from aitest_evidence.changes import BROKE_OFF
 
 # Beside OpenAI's words, those of the servers that copy its wire.
 _WHOLE = (
@@ -30,4 +31,4 @@ def bad_ending(finish_reason: str | None) -> tuple[StopReason, str] | None:
             f"The model's last reply did not fit its limit of output tokens {named}. Raise the"
             " provider's max_output_tokens, or lower reasoning_effort."
         )
-    return "execution_error", f"The provider broke off the model's last reply {named}."
+    return "execution_error", f"{BROKE_OFF} {named}."

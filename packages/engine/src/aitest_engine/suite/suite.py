@@ -304,6 +304,9 @@ class Suite:
             "the budget was reached": self._budget_errors(),
             "a gate failed": not gates.are_met,
             "a regression against the baseline": changes and changes.regressed,
+            # A replay may rightly have no live run.
+            "the baseline has nothing to compare": changes
+            and not (changes.cases or self._recorded),
             "a replay drifted": any(
                 e.has_ending("replay_drift") for e in executions_of(self._ledger)
             ),

@@ -18,7 +18,7 @@ from aitest_evidence import EvalResult, SuiteReport, printable
 from aitest_evidence.changes import ReportChanges, could_show_a_drop
 from aitest_evidence.records.entry import results_of
 from aitest_evidence.totals import known_part
-from aitest_evidence.views.executions import SavedExecution, by_case, executions_of
+from aitest_evidence.views.executions import SavedExecution, by_case, executions_of, is_finished
 from aitest_evidence.views.gates import Gates
 from aitest_evidence.views.rates import interval, side_rates
 from aitest_evidence.views.tool_use import never_called
@@ -67,6 +67,7 @@ def describe_evidence(
         _plain,
         [*_pass_rates(report), *_sides(report), *_triggers(report), *_models(report, models)],
     )
+    yield from _models_not_passed_on(report)
     yield from _never_passed(report)
     yield from (_bad(f"error: {error}") for error in report.errors or ())
     for kept in destination.set_aside:
@@ -124,7 +125,10 @@ def describe_changes(changes: ReportChanges | None) -> Iterator[Line]:
         return
     counts = f"{changes.old} then and {changes.new} now, in {_count(len(changes.cases), 'case')}"
     if not changes.cases:
-        yield _bad("baseline: nothing could be compared")
+        yield _bad(
+            "baseline: nothing could be compared. That takes a case with the same name in both, and"
+            " an execution of it in each that is no replay and no outage."
+        )
     elif changes.suite_regressed:
         yield _bad(f"REGRESSION of the suite: {counts} (p = {changes.p_value:.2g})")
     else:
@@ -179,6 +183,8 @@ def _totals(report: SuiteReport) -> Iterator[str]:
     kinds = ", ".join(f"{number} {source}" for source, number in sources.items())
     outcomes = f"{report.passed} passed, {report.failed} failed, {report.skipped} skipped"
     yield f"{_count(report.total, 'run')} ({kinds}): {outcomes}"
+    if cut_off := sum(not is_finished(entry) for entry in report.tests):
+        yield f"note: the totals include {_count(cut_off, 'run')} cut off, which no rate counts"
     yield from (f"note: {_SOURCE_NOTES[source]}" for source in sources if source in _SOURCE_NOTES)
 
     tokens, cost = _use(results)
@@ -327,6 +333,21 @@ def _models(report: SuiteReport, given: Sequence[str]) -> Iterator[str]:
         # No interval: the cases differ, so their executions are no samples of one rate.
         passes = f"{sum(not execution.failed for execution in counted)}/{len(counted)}"
         yield f"  {passes:>7}  {model}" + f"  (tokens {tokens}, cost {cost})" * bool(executions)
+
+
+def _models_not_passed_on(report: SuiteReport) -> Iterator[Line]:
+    """Only a warning, since a test may look a model up by a name of its own."""
+    cases: dict[tuple[str, str], dict[str, None]] = {}
+    for execution in executions_of(report.tests):
+        used = dict.fromkeys(entry.model for entry in execution.entries if entry.model)
+        if execution.chosen_model and used and execution.chosen_model not in used:
+            key = execution.chosen_model, ", ".join(used)
+            cases.setdefault(key, {})[execution.name] = None
+    for (chosen, other), names in cases.items():
+        yield _bad(
+            f"warning: counted under {chosen}, but ran on {other}: {_first_of(list(names))}. Give"
+            " the agent model=aitest_model."
+        )
 
 
 def _never_passed(report: SuiteReport) -> Iterator[Line]:
