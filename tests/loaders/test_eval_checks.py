@@ -89,7 +89,7 @@ CONSTRAINTS = {
     "expect_tools: [view]": True,
     "expect_tools: [vie]": False,
     "reject_tools: [view]": False,
-    "reject_tools: [create_file]": True,
+    "reject_tools: [grep]": True,
     "max_turns: 6": True,
     "max_turns: 5": False,
 }
@@ -223,6 +223,8 @@ def test_a_check_that_cannot_fail_earns_no_pass(runs, case_of):
     with pytest.raises(AssertionError, match="no such skill, so nothing was checked"):
         case_of("stimuli", f"graders: [{absent}]").verify(runs[0])
     case_of("stimuli", f"graders: [{absent}, {{type: completed}}]").verify(runs[0])
+    with pytest.raises(AssertionError, match="no such tool, so nothing was checked"):
+        case_of("scenarios", "reject_tools: [View]").verify(runs[0])
     replayed = msgspec.structs.replace(runs[0], source="replay")
     assert not holds(
         case_of("stimuli", "graders: [{type: wall-time, config: {max: 1h}}]"), replayed

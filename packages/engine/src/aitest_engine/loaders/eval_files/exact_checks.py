@@ -83,7 +83,12 @@ def no_file_changed(seen: Observed) -> str | None:
 
 def tool_used(name: str, wanted: bool, seen: Observed) -> str | None:
     """A call that failed or was denied is a use too."""
-    return _among(name, wanted, {call.name for call in seen.calls})
+    used = {call.name for call in seen.calls}
+    lists = [run.available_tools for run in seen.runs]
+    offered = {tool.name for tools in lists for tool in tools or ()}
+    if not wanted and None not in lists and name not in {"*", *used, *offered}:
+        raise Vacuous("the agent had no such tool")
+    return _among(name, wanted, used)
 
 
 def skill_used(name: str, wanted: bool, seen: Observed) -> str | None:
