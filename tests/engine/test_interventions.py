@@ -7,7 +7,7 @@ from aitest_engine.testing import call, say
 from support.model_server import WIRES, HttpError
 from support.probe_server import probe
 from support.replays import assert_drift, replay
-from support.runs import agent_named, assert_whole, play, served, shell, task, write_skill
+from support.runs import agent_named, assert_whole, play, scripted, served, shell, task, write_skill
 
 
 @pytest.mark.parametrize("wire", WIRES)
@@ -147,3 +147,16 @@ async def test_a_slash_command_starts_its_skill(serve, skills):
         served(server, skill_directories=[skills], disabled_skills=["labels"]), "/labels"
     )
     assert (refused.stop_reason, "disabled_skills" in refused.error) == ("startup_error", True)
+
+
+async def test_a_qualified_command_that_copilot_lacks_is_not_sent_as_text(tmp_path):
+    """A skill that is named after its plugin has only the short command."""
+    write_skill(tmp_path / "labels/skills", "labels")
+    (tmp_path / "labels/plugin.json").write_text('{"name": "labels"}')
+    agent = scripted(plugin_directories=[tmp_path / "labels"])
+    refused = await run_copilot(agent, "/labels:labels two")
+    assert (refused.stop_reason, refused.error) == (
+        "startup_error",
+        "Copilot has no /labels:labels. Start that skill with /labels.",
+    )
+    assert (await run_copilot(agent, "/labels two")).skill_was_invoked("labels")

@@ -23,4 +23,11 @@ def slash_command(prompt: str, found: SkillDiscovery | None) -> tuple[str, str] 
                 "startup_error", f"/{match[1]} cannot start the skill {skill.name!r}, which {why}."
             )
         return skill.command_name or skill.name, match[2] or ""
+    for skill in found.skills:
+        # A skill that is named after its plugin has no such form. As text, it would start nothing.
+        if skill.plugin_name and typed == f"{skill.plugin_name}:{skill.name}".casefold():
+            command = skill.command_name or skill.name
+            raise RunStopped(
+                "startup_error", f"Copilot has no /{match[1]}. Start that skill with /{command}."
+            )
     return None
