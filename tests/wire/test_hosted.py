@@ -67,6 +67,20 @@ async def test_a_run_has_its_charges_and_none_of_githubs_tools(hosted, model, au
         assert not any("upgrade" in request.headers for request in hosted.received)
 
 
+@pytest.mark.parametrize("model", MODELS)
+async def test_runs_can_share_the_prompts_cache(hosted, model):
+    prompts = set()
+    for _ in range(2):
+        hosted.exchanges.clear()
+        result = await run_copilot(CopilotEval(model=model, share_prompt_cache=True), "Hi.")
+        assert_whole(result)
+        assert_faithful(result, hosted.exchanges)
+        assert str(result.working_directory) in result.turns[0].model_view
+        prompts.add(result.effective_system_prompt)
+    bodies = [each.body for each in hosted.received if each.path in MODELS[model][0]]
+    assert len(prompts) == len({body.get("prompt_cache_key") for body in bodies}) == 1
+
+
 @pytest.mark.parametrize("variable", ["COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"])
 async def test_the_token_logs_in_and_stays_hidden(hosted, monkeypatch, variable):
     monkeypatch.delenv("COPILOT_GITHUB_TOKEN")

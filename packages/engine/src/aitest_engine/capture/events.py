@@ -13,7 +13,7 @@ from msgspec import Struct
 from aitest_engine.capture.model_events import MODEL_EVENTS
 from aitest_evidence import ImageContent, ToolInfo
 
-_CONVERSATION = ("conversation-agent", "conversation-subagent", "conversation-user")
+CONVERSATION = ("conversation-agent", "conversation-subagent", "conversation-user")
 
 
 class _Payload(Struct, rename="camel"):
@@ -141,7 +141,7 @@ class Usage(_Payload):
     @property
     def is_of_a_reply(self) -> bool:
         """Unlike a summary for compaction, or a completion that an MCP server asked for."""
-        return self.interaction_type in _CONVERSATION
+        return self.interaction_type in CONVERSATION
 
     @property
     def ai_credits(self) -> float | None:
@@ -333,6 +333,15 @@ class ToolsOffered(Struct):
     """The tools in a subagent's first request. The runtime reports only the main agent's."""
 
     tools: list[ToolInfo] | None
+
+
+class PromptShared(Struct):
+    """The system prompt as `share_prompt_cache` sent it, and what left it, if that is new."""
+
+    system_prompt: str
+    reminder: str | None
+    is_first: bool
+    """Whether this is the agent's first request, so that the reminder went with its prompt."""
 
 
 class WholeOutput(Struct):

@@ -11,7 +11,7 @@ from functools import singledispatchmethod
 
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.calls import CallState, build_call
-from aitest_engine.capture.log import timestamp
+from aitest_engine.capture.log import payloads_of, timestamp
 from aitest_engine.capture.outputs import spill_file
 from aitest_engine.capture.reply_state import ReplyState
 from aitest_engine.capture.rounds import AddedMessage, Round, Rounds, by_call
@@ -73,7 +73,9 @@ class Transcript:
         self.skills: list[SkillInvocation] = []
         self.audits: list[RequestAudit] = []
         self.gaps: list[str] = []
-        self.system_prompt: str | None = None
+        shared = payloads_of(events, ev.PromptShared)[:1]
+        self.system_prompt = shared[0].system_prompt if shared else None
+        self._opening = [each.reminder for each in shared if each.is_first and each.reminder]
         self.compactions = 0
         self._replies: list[ReplyState] = []
         self._rounds = Rounds(events)
@@ -144,7 +146,7 @@ class Transcript:
         sent = message.transformed_content or message.content
         self._prompts[sent] = turn
         self._whole_texts.append(sent)
-        _set_model_view(turn, [*self._reminders, sent])
+        self._set_model_view(turn, [*self._reminders, sent])
         self._reminders = []
 
     @_apply.register
@@ -171,9 +173,18 @@ class Transcript:
             self.system_prompt = prompt.content
 
     @_apply.register
+    def _prompt_shared(self, shared: ev.PromptShared, time: datetime | None) -> None:
+        if shared.reminder and not shared.is_first:  # The facts have changed.
+            self._add_turn("system", shared.reminder, time, "reminder")
+
+    @_apply.register
     def _skill(self, skill: ev.SkillInvoked, time: datetime | None) -> None:
         self.skills.append(SkillInvocation(name=skill.name, path=skill.path, turn=len(self.turns)))
         self._whole_texts.append(skill.content)
+
+    def _set_model_view(self, prompt: Turn, messages: list[str]) -> None:
+        sent = "\n\n".join([*self._opening, *messages] if prompt is self.turns[0] else messages)
+        prompt.model_view = None if _TIME_STAMP.sub("", sent) == prompt.content else sent
 
     def _add_messages(self, added: Sequence[AddedMessage]) -> None:
         """Those that no other event has reported since the latest reply."""
@@ -198,7 +209,7 @@ class Transcript:
                     notices += filter(None, [message.text.removeprefix(told).strip()])
         prompts, self._prompts = self._prompts, {}
         if texts and len(prompts) == 1 and not self._replies:
-            _set_model_view(next(iter(prompts.values())), texts)
+            self._set_model_view(next(iter(prompts.values())), texts)
         else:
             self._add_messages([AddedMessage(text, "notice") for text in notices])
             unknown = (text for text in texts if not text.startswith(tuple(prompts)))
@@ -470,11 +481,6 @@ class Transcript:
             < skill_calls,
         }
         return [message for message, applies in checks.items() if applies]
-
-
-def _set_model_view(prompt: Turn, messages: list[str]) -> None:
-    sent = "\n\n".join(messages)
-    prompt.model_view = None if _TIME_STAMP.sub("", sent) == prompt.content else sent
 
 
 def _annotate(calls: list[CallState], note: _Note) -> None:

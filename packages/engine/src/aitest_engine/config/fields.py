@@ -32,6 +32,8 @@ class AgentConfig:
     """Text for the system prompt, sent once and unaltered."""
     system_message_mode: Literal["append", "replace"] = "append"
     """Whether `instructions` follow Copilot's own system prompt or replace it."""
+    share_prompt_cache: bool = False
+    """Send the run's own folders after the system prompt, so that runs share its cache."""
     provider: Mapping[str, Any] | ScriptedModel | None = None
     """None for hosted Copilot, the SDK's provider settings, or a `ScriptedModel`."""
 
@@ -131,4 +133,4 @@ class AgentConfig:
     @property
     def changes_requests(self) -> bool:
         """Whether each model request must pass through this process."""
-        return self.is_audited or bool(self.faults)
+        return self.is_audited or bool(self.faults) or self.share_prompt_cache

@@ -47,7 +47,9 @@ class LiveModel(Model):
         if agent.changes_requests and agent.provider.get("transport") == "websockets":
             raise RunStopped(
                 "request_audit_error",
-                "Requests over WebSockets cannot be audited. Use the provider's HTTP transport.",
+                "Requests over WebSockets cannot be audited or changed, as audit_requests,"
+                " image_detail, faults and share_prompt_cache need. Use the provider's HTTP"
+                " transport.",
             )
         return Route(options={**options, "provider": provider_for(agent.model, agent.provider)})
 

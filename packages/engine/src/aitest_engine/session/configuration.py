@@ -17,6 +17,7 @@ _SAVED_AS_GIVEN = (
     "model",
     "instructions",
     "system_message_mode",
+    "share_prompt_cache",
     "reasoning_effort",
     "client_mode",
     "image_detail",

@@ -75,7 +75,7 @@ class Connection:
         )
         self._local_tools = LocalTools(setup, lambda: self.message)
         self._questions = ServerQuestions(setup.agent, lambda: self.message, lambda: self.sdk)
-        self._traffic = Traffic(setup.agent, model, self.subagents)
+        self._traffic = Traffic(setup, model, self.subagents)
         self.tools_changed = False
         self._lost: RunStopped | None = None
         self._markers = {setup.id}  # A subagent's processes carry a session id of its own.

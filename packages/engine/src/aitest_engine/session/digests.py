@@ -23,6 +23,7 @@ from aitest_evidence.mapping import Place, map_leaves, map_text
 from aitest_evidence.redaction.redactor import PLACEHOLDER
 
 _OF_THE_MODEL = ("model_id", "wire_model", "max_prompt_tokens", "max_output_tokens")
+_SWITCHES = ("github_tools", "share_prompt_cache")
 _REPLY_IN_4_1 = ("text", "calls", "reasoning", "usage", "model")
 _NOT_AN_AGENTS_MEANING = ("id", "path", "pluginId", "source", "mcpServers", "mcp_servers")
 
@@ -84,8 +85,7 @@ def _inputs(
             agent.ask_user is not None,
         ],
     )
-    if agent.github_tools:
-        yield "github_tools", True
+    yield from ((name, True) for name in _SWITCHES if getattr(agent, name))
     by_name: dict[str, list[Any]] = {}
     for source in inventory.instructions:
         name = Path(source.path).name

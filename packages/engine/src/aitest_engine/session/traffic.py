@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from aitest_engine.capture.events import SubagentStarted, ToolsOffered
-from aitest_engine.config.fields import AgentConfig
+from aitest_engine.capture.events import CONVERSATION, PromptShared, SubagentStarted, ToolsOffered
 from aitest_engine.errors import RunStopped
 from aitest_engine.models.protocol import Model, Origin
 from aitest_engine.runtime.listener import RequestFacts
 from aitest_engine.session.message import Message
+from aitest_engine.session.setup import Setup
 
 if TYPE_CHECKING:
     import httpx
@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 
 class Traffic:
     def __init__(
-        self, agent: AgentConfig, model: Model, subagents: Mapping[str, SubagentStarted]
+        self, setup: Setup, model: Model, subagents: Mapping[str, SubagentStarted]
     ) -> None:
-        self._agent, self._model, self._subagents = agent, model, subagents
+        self._agent, self._model, self._subagents = setup.agent, model, subagents
+        self._own_folders = setup.workspace, setup.scratch
+        self._last_shared: dict[str | None, tuple[Message, str | None]] = {}  # By agent.
         self._tools_noted: dict[str, Message] = {}  # The last message that has each subagent's.
 
     async def handle(
@@ -41,6 +43,8 @@ class Traffic:
             message.raise_if_stopped()
             if agent.faults and is_model_request(request):
                 request = with_injected_errors(request)
+            if agent.share_prompt_cache and is_model_request(request):
+                request = self._shareable(message, request, facts)
             if agent.is_audited and (is_model_request(request) or facts.purpose):
                 request, audit = audit_request(request, facts.request_id, agent.image_detail)
                 if agent.audit_requests:
@@ -54,6 +58,20 @@ class Traffic:
             message.stop(stopped)
             # The runtime would retry if we raised, but not after this status.
             return httpx.Response(400, json={"error": {"message": stopped.message}})
+
+    def _shareable(
+        self, message: Message, request: httpx.Request, facts: RequestFacts
+    ) -> httpx.Request:
+        """The runtime reports the prompt as it was, so what was really sent joins the log."""
+        from aitest_engine.wire.audit import with_shared_prefix
+
+        request, system_prompt, reminder = with_shared_prefix(request, self._own_folders)
+        last = self._last_shared.get(facts.agent_id)
+        if facts.purpose in (None, *CONVERSATION) and last != (message, reminder):
+            self._last_shared[facts.agent_id] = message, reminder
+            news = None if last and last[1] == reminder else reminder
+            message.log.note(PromptShared(system_prompt, news, is_first=not last), facts.agent_id)
+        return request
 
     async def _origin(self, message: Message, facts: RequestFacts) -> Origin:
         if facts.agent_id:

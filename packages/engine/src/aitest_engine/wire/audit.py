@@ -1,9 +1,10 @@
-"""Describes a model request as it goes out, and sets the detail of its images."""
+"""Describes a model request as it goes out, and makes the changes that the agent asks for."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import httpx
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from aitest_engine.errors import RunStopped
 from aitest_engine.wire.injected_errors import without_denials
 from aitest_engine.wire.messages import ModelRequest, Wire
+from aitest_engine.wire.prompt_cache import make_shareable
 from aitest_engine.wire.reading import Json, UnreadableRequest, decode_body, read_request, wire_of
 from aitest_evidence import RequestAudit, ToolInfo
 
@@ -86,6 +88,23 @@ def _detail_slots(wire: Wire, body: Json) -> Iterator[Json]:
 
 def with_injected_errors(request: httpx.Request) -> httpx.Request:
     return _with_body(request, without_denials(_decompressed(request)))
+
+
+def with_shared_prefix(
+    request: httpx.Request, folders: Sequence[Path]
+) -> tuple[httpx.Request, str, str | None]:
+    """The request to send, its system prompt, and the reminder with what has left that prompt."""
+    try:
+        body, sent = _read(request)
+    except UnreadableRequest as error:
+        raise RunStopped(
+            "execution_error",
+            f"A model request could not be changed to share the cache, so it was not sent: {error}."
+            " Leave out share_prompt_cache.",
+        ) from error
+    reminder = make_shareable(sent.wire, body, folders)
+    changed = _with_body(request, msgspec.json.encode(body))
+    return changed, read_request(sent.wire, body).system_prompt, reminder
 
 
 def _with_body(request: httpx.Request, body: bytes) -> httpx.Request:
