@@ -13,6 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+import bill
 import confinement
 import goals
 import scale
@@ -20,7 +21,7 @@ import soak
 from bench import Bench
 from sides import features, workloads
 
-GOALS = {**goals.SECTIONS, "shell": confinement.report}
+GOALS = {**goals.SECTIONS, **bill.SECTIONS, "shell": confinement.report}
 SECTIONS = {
     **GOALS,
     "scale": partial(scale.report, workloads.WORKLOADS),
