@@ -1,11 +1,17 @@
 """Replies that are odd in one way each, and the right evidence for them."""
 
+import asyncio
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 import pytest
 
 from aitest_engine import Harness, Replay, open_session, run_copilot
+from aitest_engine.capture.events import Idle
+from aitest_engine.capture.log import EventLog
+from aitest_engine.capture.model_events import History
+from aitest_engine.session.message import Message
 from aitest_engine.testing import Usage, call, say
 from aitest_engine.wire.messages import Call, Reply
 from support.faithful import assert_faithful
@@ -161,3 +167,23 @@ async def test_times_are_in_order_and_a_conversation_has_one_id():
     times = [datetime.fromisoformat(part.started_at) for part in parts]
     assert times == sorted(times)
     assert None not in {time.utcoffset() for time in times}
+
+
+async def test_a_history_that_the_end_overtakes_is_waited_for(monkeypatch):
+    """The runtime does this now and then, on a busy machine."""
+    receive, wait, held = Message.receive, EventLog.catch_up, []
+
+    def hold_history(message, event):
+        if isinstance(event.payload, History):
+            held.append(partial(receive, message, event))
+        else:
+            receive(message, event)
+
+    async def deliver_while_waiting(log, has_arrived):
+        if held and log.payloads(Idle):
+            asyncio.get_running_loop().call_soon(held.pop())
+        await wait(log, has_arrived)
+
+    monkeypatch.setattr(Message, "receive", hold_history)
+    monkeypatch.setattr(EventLog, "catch_up", deliver_while_waiting)
+    assert_whole(await run([call("echo", text="a"), say("Done.")]))

@@ -14,7 +14,7 @@ import anyio
 from aitest_engine.callbacks import Caller
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.log import EventLog
-from aitest_engine.capture.model_events import Answered
+from aitest_engine.capture.model_events import Answered, History
 from aitest_engine.capture.transcript import usage_info
 from aitest_engine.config.prompt import Prompt
 from aitest_engine.errors import RunStopped
@@ -220,6 +220,18 @@ class Message:
             self.call_ran(call_id, agent_id)
             if self._stopped and not self._running_calls:
                 self._halt()
+
+    async def wait_for_history(self) -> None:
+        """The main agent's history is a model event, which the session's end can overtake."""
+        if self._is_idle and not self._stopped:
+            await self.log.catch_up(self._has_history)
+
+    def _has_history(self) -> bool:
+        own = [event.payload for event in self.log.events if event.agent_id is None]
+        model_events = [each for each in own if isinstance(each, Answered | History)]
+        if model_events:
+            return isinstance(model_events[-1], History)
+        return not any(isinstance(each, ev.Usage) for each in own)
 
     def all_agents_are_idle(self) -> bool:
         """Whether the main agent has nothing more to do, and each subagent has ended."""

@@ -223,6 +223,7 @@ class Session:
         with message.until_halted(partial(self._why_timed_out, message)):
             await self._converse(message, purses)
         await connection.abort()
+        await message.wait_for_history()
         await connection.subagent_watch.catch_up(message)
         with message.capturing("The whole of a long output"):
             await self._read_long_outputs(message)
