@@ -2,8 +2,9 @@
 
 import pytest
 
-from aitest_engine import Fault, Suite, run_copilot
+from aitest_engine import CopilotEval, Fault, Suite, run_copilot
 from aitest_engine.testing import call, say
+from support.hosted import HostedCopilot
 from support.model_server import WIRES, HttpError
 from support.probe_server import probe
 from support.replays import assert_drift, replay
@@ -160,3 +161,19 @@ async def test_a_qualified_command_that_copilot_lacks_is_not_sent_as_text(tmp_pa
         "Copilot has no /labels:labels. Start that skill with /labels.",
     )
     assert (await run_copilot(agent, "/labels two")).skill_was_invoked("labels")
+
+
+async def test_tool_search_leaves_a_trigger_test_its_proof(skills, tmp_path, monkeypatch):
+    agent = CopilotEval(
+        model="claude-sonnet-4.6",
+        skill_directories=[skills],
+        mcp_servers={"p": probe()},
+        extra_config={"tool_search": {"enabled": True, "defer_threshold": 5}},
+    )
+    with HostedCopilot([WORK] * 3) as hosted, Suite("triggers", tmp_path / "out.json") as suite:
+        hosted.log_in(monkeypatch)
+        async with suite.execution("case") as execution:
+            result = await execution.skill_trigger(agent, "refunds", "Hello.", expected=False)
+    assert suite.passed, execution.verdict.error
+    (gap,) = result.capture_errors
+    assert "deferred tools" in gap

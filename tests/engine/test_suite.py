@@ -64,6 +64,9 @@ async def test_a_cancelled_suite_saves_its_run_in_flight(path, serve):
     await asyncio.wait([running])
     report = load_suite_report(path)
     assert (report.complete, report.tests[0].eval_result.stop_reason) == (False, "interrupted")
+    resumed = Suite("lamp", path, resume=path)
+    resumed.save()
+    assert "the totals include 1 run cut off, which no rate counts" in resumed.summary()
 
 
 async def test_an_abandoned_run_interrupts_no_other(path, serve):

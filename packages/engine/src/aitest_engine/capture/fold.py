@@ -43,6 +43,8 @@ from aitest_evidence import (
 from aitest_evidence.records.tool_names import joined_name
 from aitest_evidence.totals import known_total
 
+UNREPORTED_REMINDER = "The run ended before the runtime reported its reminder of the deferred tools"
+
 _DESCRIBED_SKILL = re.compile(r"<skill>\s*<name>(.*?)</name>\s*<description>")
 
 
@@ -273,7 +275,7 @@ def _unseen_messages(own: Transcript, facts: Facts) -> list[str]:
     if facts.stop_reason == "completed":
         return ["The runtime's record of what it sent to the model is missing"]
     if any(tool.deferred for tool in facts.tools or ()):
-        return ["The run ended before the runtime reported its reminder of the deferred tools"]
+        return [UNREPORTED_REMINDER]
     return []
 
 
