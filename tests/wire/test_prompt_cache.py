@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import pytest
 
-from aitest_engine import CopilotEval, open_session, run_copilot
+from aitest_engine import CopilotEval, Suite, open_session, run_copilot
 from aitest_engine.capture.events import Event, PromptShared
 from aitest_engine.capture.transcript import Transcript
 from aitest_engine.testing import Usage, call, say
 from support.faithful import assert_faithful
 from support.model_server import ModelServer
 from support.replays import assert_drift, assert_replayed, reacting, record, replay
-from support.runs import agent_named, assert_whole, served, shell, task, write_skill
+from support.runs import agent_named, assert_whole, scripted, served, shell, task, write_skill
 
 MODELS = {"chat": "gpt-4.1", "responses": "gpt-5.6-luna", "anthropic": "claude-sonnet-4.6"}
 DELEGATING = [task("clerk"), task("general-purpose"), call("skill", skill="refunds"), say("Done.")]
@@ -148,3 +148,20 @@ async def test_a_replay_writes_in_todays_folder():
     assert result.file("a.txt") == "a"
     without = replace(agent, share_prompt_cache=False)
     assert_drift(await replay(recorded, without), "share_prompt_cache")
+
+
+@pytest.mark.parametrize(
+    ("cached", "ending"),
+    [(0, ""), (999, "; 49% of the input was read from the provider's cache")],
+)
+async def test_the_summary_gives_the_cached_share(cached, ending, tmp_path):
+    child = [say("Ok.", usage=Usage(1000, 0, cache_read_tokens=cached))]
+    agent = scripted(
+        replace(say("Hm.", usage=Usage(1000, 0)), calls=(task("clerk"),)),
+        subagents={"clerk": child},
+        custom_agents=[agent_named("clerk")],
+    )
+    with Suite("suite", tmp_path / "results.json") as suite:
+        async with suite.execution("case") as execution:
+            await execution.run(agent, "Go.")
+    assert f"tokens: 2,000{ending}" in suite.summary().splitlines()

@@ -188,12 +188,23 @@ def _totals(report: SuiteReport) -> Iterator[str]:
     yield from (f"note: {_SOURCE_NOTES[source]}" for source in sources if source in _SOURCE_NOTES)
 
     tokens, cost = _use(results)
-    yield f"tokens: {tokens}"
+    yield f"tokens: {tokens}{_cached_share(results)}"
     if all(result.source == "scripted" and result.total_tokens == 0 for result in results):
         cost = "none, since no model was asked"
     elif report.models_without_pricing:
         cost += f"; no price in pricing.toml for {', '.join(report.models_without_pricing)}"
     yield f"cost: {cost}"
+
+
+def _cached_share(results: list[EvalResult]) -> str:
+    """Nothing if no request used a cache, since a provider that does not say also gives zeros."""
+    requests = [usage for result in results for _, run in result.walk() for usage in run.usage]
+    known = [usage for usage in requests if usage.input_tokens]
+    if not any(usage.cache_read_tokens or usage.cache_write_tokens for usage in known):
+        return ""
+    read = sum(usage.cache_read_tokens or 0 for usage in known)
+    share = 100 * read // sum(usage.input_tokens or 0 for usage in known)
+    return f"; {share}% of the input was read from the provider's cache"
 
 
 def _use(results: list[EvalResult]) -> tuple[str, str]:
