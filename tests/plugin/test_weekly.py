@@ -200,5 +200,10 @@ def test_direct_calls_are_recorded_replayed_and_budgeted(tmp_path):
 
         assert "'unpriced' has no price" in project.run("--aitest-max-cost=5", env=env).output
         assert len(server.requests) == 5
-        assert project.run("--aitest-max-tokens=1", env=env).status == 1
+        stopped = project.run("--aitest-max-tokens=1", env=env)
+        assert (stopped.status, stopped.summary[-1]) == (
+            1,
+            "verdict: FAILED (the budget was reached)",
+        )
+        assert "1 test_it.py::test_own_harness" in squeezed(stopped)
         assert len(server.requests) == 6

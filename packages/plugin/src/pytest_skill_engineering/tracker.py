@@ -110,8 +110,10 @@ class Tracker:
 
     def supervise(self, agent: CopilotEval, own: Harness | None) -> Harness:
         __tracebackhide__ = True
-        if own is not None or self._moment.item is None:
+        if self._moment.item is None:
             return self._runner.supervise(agent, own)
+        if own is not None:
+            return self.execution.supervise(agent, own)
         opener = self.execution_for_a_run()
         is_shared = self._moment.fixture is not None
 

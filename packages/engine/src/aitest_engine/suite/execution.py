@@ -17,7 +17,7 @@ from aitest_engine.api import Chat, open_session, run_copilot
 from aitest_engine.config.prompt import Attachment
 from aitest_engine.engine import INTERRUPT_PATIENCE_S, runtime_version
 from aitest_engine.folders import new_folder
-from aitest_engine.guards.allowance import OVER_BUDGET, Purse
+from aitest_engine.guards.allowance import OVER_BUDGET, Purse, Spent
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness, Ticket, paying_from, with_tickets
 from aitest_engine.models.replay.recording import Replay, Sham
@@ -226,7 +226,22 @@ class Execution:
         return self
 
     def supervise(self, agent: CopilotEval, own: Harness | None) -> Harness:
-        return self.harness(agent) if own is None else paying_from(self._purse, own)
+        if own is None:
+            return self.harness(agent)
+
+        def issue(pending: PendingResult) -> Ticket:
+            ticket = own.ticket_for(pending)
+            return replace(ticket, on_result=partial(self._end_callers_run, ticket))
+
+        return paying_from(self._purse, with_tickets(own, issue))
+
+    def _end_callers_run(self, ticket: Ticket, result: EvalResult) -> object:
+        """It is not saved, but the test cannot finish if this suite's budget cut it off."""
+        spend = self._purse.spend
+        # The budget that was reached may be that of a suite of the caller's own.
+        if _is_over_budget(result) and spend and spend(Spent()):
+            self.over_budget = result.error
+        return ticket.on_result(result) if ticket.on_result else None  # It may be async.
 
     def drift(self) -> str | None:
         """The first drift among its runs, which fails the test whatever it asserts."""
@@ -277,7 +292,7 @@ class Execution:
 
     def _end_run(self, run: _Run, result: EvalResult) -> None:
         with self._lock:
-            is_over_budget = (result.error or "").startswith(OVER_BUDGET)
+            is_over_budget = _is_over_budget(result)
             if is_over_budget:
                 self.over_budget = result.error
             if result.turns or not is_over_budget:  # One that was not let start is no run.
@@ -336,3 +351,7 @@ class Execution:
         if self.case.min_pass_rate is not None:
             properties.append((MIN_PASS_RATE_PROPERTY, float(self.case.min_pass_rate)))
         return properties, problems
+
+
+def _is_over_budget(result: EvalResult) -> bool:
+    return (result.error or "").startswith(OVER_BUDGET)
