@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from aitest_engine import CLITool, CopilotEval, Harness, Redactor, run_copilot
-from aitest_engine.guards.secrets import is_hidden, secrets_in
+from aitest_engine.guards.secrets import is_hidden, secrets_in_setting
 from aitest_engine.testing import ScriptedModel, Usage, call, say
 from aitest_evidence import redacted
 from support.made_up import api_key, cloud_key_id, key_lines, noise, password, private_key
@@ -184,7 +184,7 @@ async def test_a_secret_that_is_one_of_our_words_leaves_the_result_valid():
     ],
 )
 def test_what_counts_as_a_secret(name, value, secrets):
-    assert list(secrets_in(name, value)) == secrets
+    assert list(secrets_in_setting(name, value)) == secrets
 
 
 @pytest.mark.parametrize(
@@ -225,3 +225,8 @@ def test_the_ends_of_a_shortened_secret_are_redacted_and_other_dots_are_left():
     assert redactor.text("'correct ho...ery staple'") == f"'{mask}...{mask}'"
     ordinary = "the correct answer... a staple"
     assert redactor.text(ordinary) == ordinary
+
+
+@pytest.mark.parametrize("prefix", ["hf_", "npm_", "ghp_"])
+def test_a_token_that_would_be_redacted_is_hidden_under_any_name(prefix):
+    assert is_hidden("MY_HUB", prefix + "aB3dE5gH7jK9" * 3)

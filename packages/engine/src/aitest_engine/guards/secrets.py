@@ -14,8 +14,9 @@ from urllib.parse import unquote
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.loaders.plugins import load_plugin
 from aitest_engine.loaders.variables import resolve_server
+from aitest_evidence.redaction.credentials import credentials_in
 
-Secret = tuple[str, str]
+Labelled = tuple[str, str]
 """A label that says where a value came from, and the value."""
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
@@ -39,7 +40,6 @@ _ORDINARY = re.compile(
     r"undefined|private|public|not[-_ ]?(needed|set|used|required)",
     re.IGNORECASE | re.DOTALL,
 )
-_KNOWN_TOKEN = re.compile(r"\b(gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|AKIA)[\w-]{16,}")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@|://([^/\s:@]{16,})@")
 # As in a URL's query, a header, a connection string or JSON.
 _ASSIGNMENT = re.compile(
@@ -71,9 +71,9 @@ def _is_ordinary(value: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def secrets_in(name: str, value: str) -> tuple[str, ...]:
+def secrets_in_setting(name: str, value: str) -> tuple[str, ...]:
     """The secrets in one named value: all of it, or the credentials inside it."""
-    found = [match[0] for match in _KNOWN_TOKEN.finditer(value)]
+    found = [value[each.start : each.end] for each in credentials_in(value) if each.is_certain]
     for match in _URL_PASSWORD.finditer(value):
         found += [match[1] or match[2], unquote(match[1] or match[2])]
     for key, *forms in _ASSIGNMENT.findall(value):
@@ -90,10 +90,10 @@ def is_hidden(name: str, value: str) -> bool:
     if name.lower().endswith("_proxy"):
         return False  # Without it nothing has a network. Its password is still redacted.
     named = _named_with(name, _SECRET_WORD) or _named_with(name, _DOUBTFUL_WORD)
-    return named or bool(secrets_in(name, value))
+    return named or bool(secrets_in_setting(name, value))
 
 
-def secrets_of(agent: AgentConfig, environment: Mapping[str, str]) -> Iterator[Secret]:
+def secrets_of(agent: AgentConfig, environment: Mapping[str, str]) -> Iterator[Labelled]:
     """The secrets in the environment and in this agent's settings."""
     yield from _in_settings("", {**environment})
     yield from _in_settings("", agent.env)
@@ -111,9 +111,9 @@ def secrets_of(agent: AgentConfig, environment: Mapping[str, str]) -> Iterator[S
             yield from _in_settings(f"{name}.", server)
 
 
-def _in_settings(prefix: str, settings: Any, key: str = "") -> Iterator[Secret]:
+def _in_settings(prefix: str, settings: Any, key: str = "") -> Iterator[Labelled]:
     if isinstance(settings, str):
-        yield from ((prefix + key, secret) for secret in secrets_in(key, settings))
+        yield from ((prefix + key, secret) for secret in secrets_in_setting(key, settings))
     elif isinstance(settings, Mapping):
         for name, value in settings.items():
             yield from _in_settings(prefix, value, str(name))
