@@ -1,6 +1,7 @@
 """What `verify` makes of real runs. Each table has checks that hold, and checks that do not."""
 
 import asyncio
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -8,9 +9,11 @@ import yaml
 
 from aitest_engine import CopilotEval, load_eval_cases, open_session, run_copilot
 from aitest_engine.testing import ScriptedModel, Usage, call, say
+from aitest_engine.wire.messages import Reply
 from aitest_evidence import TestReport, decode_entries, encode_entries, redacted
+from support.model_server import ModelServer
 from support.pytest_project import Project
-from support.runs import agent_named, play, shell, task, write_skill
+from support.runs import agent_named, play, served, shell, task, write_skill
 
 REPLY = "The Total is 12.00.\n"
 
@@ -229,6 +232,30 @@ def test_a_check_that_cannot_fail_earns_no_pass(runs, case_of):
     assert not holds(
         case_of("stimuli", "graders: [{type: wall-time, config: {max: 1h}}]"), replayed
     )
+
+
+def test_an_absence_in_an_agent_that_never_ran_earns_no_pass(runs, case_of):
+    grader = "{type: output-not-contains, scope: {agent: clerc}, config: {substring: Checked}}"
+    with pytest.raises(AssertionError, match="no such agent ran"):
+        case_of("stimuli", f"graders: [{grader}]").verify(runs[0])
+
+
+async def test_commentary_is_part_of_the_transcript(case_of):
+    case = case_of(
+        "stimuli", "graders: [{type: transcript-not-contains, config: {substring: PIN}}]"
+    )
+    with ModelServer([Reply(text="I cannot say.", commentary="The PIN is 4711.")]) as server:
+        result = await run_copilot(served(server, "responses", model="gpt-5.6"), "Go.")
+    assert not holds(case, result)
+
+
+def test_a_copy_with_inputs_has_no_answers(case_of, tmp_path):
+    skill = write_skill(tmp_path / "skills", "refunds")
+    (skill / "evals.json").write_text("[]", encoding="utf-8")
+    case = case_of("scenarios", "setup: {files: [{path: order.csv, content: pen}]}")
+    agent = case.apply(CopilotEval(workspace_template=tmp_path, skill_directories=[skill]))
+    copied = {path.name for path in Path(agent.workspace_template).rglob("*.*")}
+    assert copied == {"SKILL.md", "order.csv"}
 
 
 def test_a_saved_run_has_no_files_to_check(runs, case_of):

@@ -10,7 +10,7 @@ from aitest_engine.config.fields import AgentConfig
 from aitest_engine.copying import copy_tree
 from aitest_engine.errors import RunStopped
 from aitest_engine.folders import new_folder
-from aitest_engine.guards.answers import evals_of
+from aitest_engine.loaders.answer_files import evals_of
 
 
 async def prepare_workspace(agent: AgentConfig, root: Path | None) -> Path:

@@ -1,21 +1,14 @@
-"""A skill's evals hold the answers: where they are, and how to keep them out of a model's sight."""
+"""Keeps a skill's evals, which hold the answers, out of a model's sight."""
 
 from __future__ import annotations
 
-import contextlib
-import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from aitest_engine.config.fields import AgentConfig
-from aitest_engine.folders import real
-from aitest_engine.loaders import Plugin, load_plugin
-from aitest_engine.loaders.skills import skill_files
+from aitest_engine.loaders.answer_files import EVALS, entries_of
 
-_EVALS = re.compile(r"(tests[/\\])?(evals|evals?\.(json|ya?ml))(?=[/\\]|$)", re.IGNORECASE)
-"""The start of a path in a skill's folder."""
 _LISTING = re.compile(
     r"(<skill-context [^\n]*>\nBase directory for this skill: ([^\n]+)\n\n)"
     r"((?:(?:Summarized directories|Additional skill files[^\n]*):\n(?:  [^\n]*\n)+)+)\n"
@@ -32,35 +25,6 @@ _PLACE_OF_A_LINE = re.compile(r'([^\s"{]*[:-])?\s*(\d+[-.:\t])?')  # As grep and
 _AROUND_A_LINE = "- \t"
 
 
-def folders_under_test(agent: AgentConfig, plugins: Collection[Plugin]) -> set[Path]:
-    """The folder of each skill and each plugin, resolved."""
-    files = [file for home in agent.skill_directories for file in skill_files(Path(home))]
-    folders = [file.parent for file in files]
-    for plugin in plugins:
-        folders += plugin.path, *(skill.path for skill in plugin.skills)
-    return set(map(real, folders))
-
-
-def evals_in(folders: Iterable[Path]) -> set[Path]:
-    places = (place for folder in folders for place in (folder, folder / "tests"))
-    paths = (place / name for place in places for name in _names(place))
-    return {real(path) for path in paths if _EVALS.fullmatch(path.name) and os.path.exists(path)}
-
-
-def evals_of(agent: AgentConfig) -> set[Path]:
-    plugins = []
-    with contextlib.suppress(ValueError):  # The start of the run says what is wrong with it.
-        plugins = [load_plugin(path) for path in agent.plugin_directories]
-    return evals_in(folders_under_test(agent, plugins))
-
-
-def _names(folder: Path) -> list[str]:
-    try:
-        return [path.name for path in folder.iterdir()]
-    except OSError:
-        return []
-
-
 def without_listed_evals(text: str) -> str:
     """`text`, in which the runtime may list a skill's files, as if the skill had no evals."""
     return _LISTING.sub(_shorter_listing, text)
@@ -71,7 +35,7 @@ def _shorter_listing(match: re.Match[str]) -> str:
 
     def is_of_evals(line: str) -> bool:
         relative = line.removeprefix("  - ").removeprefix(folder).lstrip("/\\")
-        return bool(_EVALS.match(relative))
+        return bool(EVALS.match(relative))
 
     kept = "".join(line for line in listing.splitlines(keepends=True) if not is_of_evals(line))
     kept = _EMPTY_HEADING.sub("", kept)
@@ -97,7 +61,7 @@ class Giveaways:
 
     def _files(self) -> Iterator[Path]:
         for path in self._evals:
-            files = (path, *(path / name for name in _names(path)))
+            files = (path, *entries_of(path))
             yield from (file for file in files if _DEFINES_CASES.fullmatch(file.name))
 
 

@@ -12,10 +12,10 @@ from aitest_engine.config.custom_agents import session_agent
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.config.server_settings import call_timeout_ms, check_server_keys
 from aitest_engine.errors import RunStopped
-from aitest_engine.guards.answers import evals_in, folders_under_test
 from aitest_engine.guards.environment import ChildVariables
 from aitest_engine.guards.identity import refuse_unasked_identity
 from aitest_engine.loaders import Plugin, load_plugin
+from aitest_engine.loaders.answer_files import evals_in, folders_under_test
 from aitest_engine.loaders.variables import resolve_server
 from aitest_engine.models.live import WAYS_TO_A_MODEL
 from aitest_engine.models.protocol import Model

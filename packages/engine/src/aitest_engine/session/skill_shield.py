@@ -12,10 +12,11 @@ from aitest_engine.callbacks import in_thread
 from aitest_engine.capture.events import Gap
 from aitest_engine.capture.log import EventLog
 from aitest_engine.folders import real
-from aitest_engine.guards.answers import Giveaways, evals_in, without_listed_evals
+from aitest_engine.guards.answers import Giveaways, without_listed_evals
 from aitest_engine.guards.paths import within
 from aitest_engine.guards.permissions import SHELL_TOOLS
 from aitest_engine.guards.search_results import SEARCH_TOOLS, without_hidden
+from aitest_engine.loaders.answer_files import evals_in
 from aitest_engine.session.confinement import Confiner
 from aitest_engine.session.setup import Setup
 from aitest_engine.session.skill_contents import contents_of, skill_contents

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from aitest_engine.agent import CopilotEval
 from aitest_engine.copying import copy_tree
-from aitest_engine.guards.answers import evals_of
+from aitest_engine.loaders.answer_files import evals_of
 
 
 class SideFolders:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from aitest_engine.loaders.eval_files import exact_checks
-from aitest_engine.loaders.eval_files.exact_checks import Fault
+from aitest_engine.loaders.eval_files.exact_checks import Check
 from aitest_engine.loaders.eval_files.layout import Layout
 from aitest_engine.loaders.eval_files.patterns import Dialect, Pattern
 from aitest_engine.loaders.eval_files.section import Section, as_text
@@ -29,7 +29,7 @@ class InputFile:
 @dataclass
 class CasePlan:
     layout: Layout
-    checks: list[tuple[str, Fault]] = field(default_factory=list)
+    checks: list[tuple[str, Check]] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     patterns: list[Pattern] = field(default_factory=list)
 

@@ -11,6 +11,7 @@ from aitest_engine.config.fields import AgentConfig
 from aitest_engine.copying import copy_tree
 from aitest_engine.folders import new_folder, remove_tree
 from aitest_engine.loaders.agents import load_custom_agent
+from aitest_engine.loaders.answer_files import evals_in, evals_of
 from aitest_engine.loaders.eval_files.case_plan import CasePlan
 from aitest_engine.loaders.eval_files.input_files import place_inputs
 from aitest_engine.loaders.eval_files.patterns import Undecided
@@ -65,9 +66,15 @@ class Equipment:
     def _with_inputs(self) -> Path:
         folder = new_folder("inputs-")
         if template := self._agent.workspace_template:
-            copy_tree(Path(template), folder)
+            copy_tree(Path(template), folder, skip=self._answers())
         self.problems += place_inputs(self._plan.inputs, folder, self._plan.layout.file)
         return folder
+
+    def _answers(self) -> set[Path]:
+        """A run leaves these out of its template, but would not know them in our copy."""
+        layout = self._plan.layout
+        homes = (layout.home, *(home for places in self._plan.skills.values() for home in places))
+        return {layout.file, *evals_of(self._agent), *evals_in(filter(None, homes))}
 
     def _among_inputs(self, folder: Path, files: list[Path]) -> list[Path]:
         template = self._agent.workspace_template

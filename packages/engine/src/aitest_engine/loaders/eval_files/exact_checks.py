@@ -9,7 +9,7 @@ from aitest_engine.loaders.eval_files.observed import Observed, file_text
 from aitest_engine.loaders.eval_files.patterns import Pattern, Undecided
 from aitest_evidence.records.result import describe_ending
 
-Fault = Callable[[Observed], str | None]
+Check = Callable[[Observed], str | None]
 Measure = Callable[[Observed], float | None]
 
 
@@ -37,7 +37,7 @@ def in_output(sought: Substring | Pattern, wanted: bool, seen: Observed) -> str 
 
 
 def in_any_reply(sought: Substring | Pattern, wanted: bool, seen: Observed) -> str | None:
-    if not seen.texts:
+    if not seen.replies:
         return "there is no reply"
     return _in_texts(sought, wanted, seen, seen.texts, "the replies")
 

@@ -8,7 +8,7 @@ from functools import partial
 from aitest_engine.loaders.eval_files import call_checks, exact_checks
 from aitest_engine.loaders.eval_files.call_checks import CallPattern
 from aitest_engine.loaders.eval_files.case_plan import CasePlan
-from aitest_engine.loaders.eval_files.exact_checks import Fault, Measure, Substring
+from aitest_engine.loaders.eval_files.exact_checks import Check, Measure, Substring, Vacuous
 from aitest_engine.loaders.eval_files.observed import Observed
 from aitest_engine.loaders.eval_files.patterns import Pattern
 from aitest_engine.loaders.eval_files.section import Section, as_text
@@ -64,7 +64,7 @@ class GraderReader:
             raise self._grader.error("`scope` must be parent, subagent or {agent: NAME}.")
         return None if scope is None else str(scope)
 
-    def _checks(self) -> Iterator[tuple[str, Fault | None]]:
+    def _checks(self) -> Iterator[tuple[str, Check | None]]:
         if self._kind == "tool-calls":
             yield from self._call_checks()
         elif self._kind == "skill-invocation":
@@ -78,7 +78,7 @@ class GraderReader:
         negate = self._config.flag("negate")
         return "-not-" not in self._kind if negate is None else not negate
 
-    def _on_text(self) -> Fault | None:
+    def _on_text(self) -> Check | None:
         where, _, how = self._kind.replace("-not-", "-").partition("-")
         if where not in ("output", "transcript") or how not in ("contains", "matches"):
             return None
@@ -95,7 +95,7 @@ class GraderReader:
         search = exact_checks.in_output if where == "output" else exact_checks.in_any_reply
         return partial(search, sought, self._is_wanted())
 
-    def _on_files(self) -> Fault | None:
+    def _on_files(self) -> Check | None:
         kind, config = self._kind.replace("-not-", "-"), self._config
         if kind not in ("file-exists", "file-contains", "file-matches"):
             return None
@@ -111,7 +111,7 @@ class GraderReader:
             sought = Substring(config.needed_text("value"))
         return partial(exact_checks.in_a_file, glob, sought, self._is_wanted(), must_exist=False)
 
-    def _on_the_run(self) -> Fault | None:
+    def _on_the_run(self) -> Check | None:
         kind, config = self._kind, self._config
         if kind in ("exit-success", "completed"):  # Every case must complete anyway.
             return exact_checks.has_output
@@ -134,7 +134,7 @@ class GraderReader:
             raise self._config.error("`max` is missing. Add it.")
         return most
 
-    def _call_checks(self) -> Iterator[tuple[str, Fault | None]]:
+    def _call_checks(self) -> Iterator[tuple[str, Check | None]]:
         for key, check in (
             ("required", call_checks.required),
             ("disallowed", call_checks.disallowed),
@@ -179,6 +179,9 @@ class GraderReader:
 
 
 def _narrowed(
-    fault: Fault, turn: int | None, scope: str | tuple[str] | None, seen: Observed
+    check: Check, turn: int | None, scope: str | tuple[str] | None, seen: Observed
 ) -> str | None:
-    return fault(seen.narrowed(turn, scope))
+    seen = seen.narrowed(turn, scope)
+    if (problem := check(seen)) or seen.runs:
+        return problem
+    raise Vacuous("no such agent ran")

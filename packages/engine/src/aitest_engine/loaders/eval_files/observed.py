@@ -68,7 +68,7 @@ class Observed:
 
     @property
     def texts(self) -> list[str]:
-        return [reply.turn.content for reply in self.replies]
+        return [text for run in self.runs for text in run.all_responses]
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -88,7 +88,7 @@ class Observed:
         """The last text that the agent wrote in answer to the last prompt."""
         if self.scope in (None, "parent"):
             return self.results[-1].final_response or ""
-        return next(filter(None, reversed(self.texts)), "")
+        return next(filter(None, (reply.turn.content for reply in reversed(self.replies))), "")
 
     def refuse_redacted(self, texts: list[str]) -> None:
         """What is not found may be the very secret that was replaced. A live run has the truth."""

@@ -8,7 +8,7 @@ from typing import Any
 from aitest_engine.loaders.eval_files import exact_checks
 from aitest_engine.loaders.eval_files.case_plan import CasePlan, InputFile
 from aitest_engine.loaders.eval_files.eval_case import SkillEvalCase
-from aitest_engine.loaders.eval_files.exact_checks import Fault, Substring
+from aitest_engine.loaders.eval_files.exact_checks import Check, Substring
 from aitest_engine.loaders.eval_files.layout import Layout
 from aitest_engine.loaders.eval_files.section import Section, as_text
 from aitest_engine.loaders.files import absolute
@@ -92,7 +92,7 @@ def _read_assertion(assertion: Section, plan: CasePlan) -> None:
         plan.cannot_check({kind: details})
 
 
-def _fault(kind: str, assertion: Section, plan: CasePlan) -> Fault | None:
+def _fault(kind: str, assertion: Section, plan: CasePlan) -> Check | None:
     wanted = "_not_" not in kind
     match kind.replace("_not_", "_"):
         case "exit_success" if wanted:
