@@ -3,8 +3,10 @@
 import pytest
 
 from aitest_engine import Harness, Recording, Suite, run_copilot
+from aitest_engine.testing import call
 from aitest_evidence import EvidenceError, compare_reports, load_suite_report, merge_reports
 from aitest_evidence.io.reader import entry_texts
+from support.probe_server import probe
 from support.pytest_project import Project
 from support.replays import assert_drift, assert_replayed
 from support.runs import scripted
@@ -98,3 +100,15 @@ async def test_an_instruction_file_is_kept_once_for_its_diff(tmp_path):
     assert_replayed(await replayed())
     rules.write_text("# Rules\nBe kind.\n", encoding="utf-8")
     assert_drift(await replayed(), "'AGENTS.md':\n--- recorded\n+++ now\n-Be fast.\n+Be kind.")
+
+
+async def test_a_short_run_on_a_server_with_many_tools_is_small(tmp_path):
+    path = tmp_path / "recording.json"
+    agent = scripted(call("p-echo", value="hi"), mcp_servers={"p": probe()})
+    with Suite("small", tmp_path / "out.json", record=path) as suite:
+        async with suite.execution("echo") as execution:
+            result = await execution.run(agent, "Go.")
+    assert sum(tool.server_name == "p" for tool in result.available_tools) >= 8
+    assert len(entry_texts(path)[0]) < 5000
+    harness = Harness(replay=Recording(load_suite_report(path)).replay("echo"))
+    assert_replayed(await run_copilot(agent, "Go.", harness=harness))

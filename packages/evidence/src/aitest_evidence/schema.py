@@ -14,7 +14,7 @@ import msgspec
 from aitest_evidence import report
 from aitest_evidence.io.tool_table import TABLE
 from aitest_evidence.records import entry, parts, result
-from aitest_evidence.records.versions import SCHEMA_VERSION, is_added
+from aitest_evidence.records.versions import SCHEMA_VERSION, added_fields
 
 SCHEMA_FILE = Path(__file__).with_name("schema.json")
 _MODULES = (parts, result, entry, report)
@@ -29,7 +29,7 @@ def build_schema() -> dict[str, Any]:
         record["description"] = inspect.cleandoc(record["description"]).strip()
         # Defaults serve constructors. A file has every field, but a recording keeps each entry in
         # the version in which it was written.
-        optional = () if record_name == "SuiteReport" else _added_fields(record_name)
+        optional = () if record_name == "SuiteReport" else added_fields(_struct(record_name))
         record["required"] = [name for name in record["properties"] if name not in optional]
         for name, field in record["properties"].items():
             field.pop("default", None)
@@ -56,9 +56,8 @@ def build_schema() -> dict[str, Any]:
     }
 
 
-def _added_fields(record_name: str) -> set[str]:
-    record = next(vars(module)[record_name] for module in _MODULES if record_name in vars(module))
-    return {field.name for field in msgspec.structs.fields(record) if is_added(field.type)}
+def _struct(name: str) -> Any:
+    return next(vars(module)[name] for module in _MODULES if name in vars(module))
 
 
 def _field_docstrings() -> dict[tuple[str, str], str]:

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.atomic import write_atomically
 from aitest_evidence.io.codec import encode, in_lines, stored_entry, with_json_properties
 from aitest_evidence.io.tool_table import TABLE, ToolTable
 from aitest_evidence.records.entry import TestReport
+from aitest_evidence.records.versions import added_fields
 from aitest_evidence.redaction.marks import is_marked_redacted
 from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.report import SuiteReport
@@ -48,7 +49,7 @@ def _chunks(report: SuiteReport, texts: Iterable[bytes | None] | None = None) ->
     kept = [None] * len(report.tests) if texts is None else texts
     for index, (entry, text) in enumerate(zip(report.tests, kept, strict=True)):
         yield b",\n    " if index else b"\n    "
-        yield text or in_lines(_encode_entry(entry, index, tools))
+        yield text or in_lines(_encode_entry(entry, index, tools, is_brief=texts is not None))
     yield b"\n  ]" if report.tests else b"]"
     if tools.definitions:
         lines = (b"    %b: %b" % (encode(k), encode(v)) for k, v in tools.definitions.items())
@@ -56,7 +57,7 @@ def _chunks(report: SuiteReport, texts: Iterable[bytes | None] | None = None) ->
     yield b"\n}\n"
 
 
-def _encode_entry(entry: TestReport, index: int, tools: ToolTable) -> bytes:
+def _encode_entry(entry: TestReport, index: int, tools: ToolTable, *, is_brief: bool) -> bytes:
     try:
         if problems := with_json_properties(entry)[1]:
             raise ValueError(problems[0])
@@ -65,9 +66,23 @@ def _encode_entry(entry: TestReport, index: int, tools: ToolTable) -> bytes:
         safe = redacted(entry)
         if (run := safe.eval_result) is not None and (keyed := tools.with_keys(run)) is not run:
             safe = replace(safe, eval_result=keyed)
-        return encode(safe)
+        return encode(_without_null_additions(safe) if is_brief else safe)
     except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise EvidenceError(
             printable(redacted(f"Cannot write tests[{index}] ({entry.name!r}): {error}. "))
             + "Correct that value and write the report again."
         ) from error
+
+
+def _without_null_additions(value: object) -> object:
+    """A recording may lack the fields that 4.2 added, and they are then read as null."""
+    if isinstance(value, list):
+        return list(map(_without_null_additions, value))
+    if not isinstance(value, msgspec.Struct):
+        return value
+    added = added_fields(type(value))
+    return {
+        name: _without_null_additions(part)
+        for name, part in asdict(value).items()
+        if part is not None or name not in added
+    }

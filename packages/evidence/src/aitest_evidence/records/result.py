@@ -166,7 +166,9 @@ class EvalResult(Record, kw_only=True, dict=True):
     instruction_files: list[InstructionFile]
     """The instruction files that the runtime loaded."""
     input_digests: dict[str, str] | None
-    """4.1. The SHA-256 of each input, under a key such as `prompt` or `skill:<name>`."""
+    """4.1. The SHA-256 of each input, under a key such as `prompt` or `skill:<name>`. A
+    recording has the first 16 digits.
+    """
     replacements: Added[list[Replacement]] = None
     """4.2. The values that were new in a replay, subagents' included; null in any other run."""
     available_tools: list[_OfferedTool] | None

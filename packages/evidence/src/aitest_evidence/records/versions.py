@@ -1,6 +1,10 @@
 """The schema's version, and the mark on each field that it added."""
 
+from functools import cache
 from typing import Annotated, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import fields
 
 SCHEMA_VERSION = "4.2"
 
@@ -12,3 +16,8 @@ Added = Annotated[_T | None, SCHEMA_VERSION]
 
 def is_added(annotation: object) -> bool:
     return SCHEMA_VERSION in getattr(annotation, "__metadata__", ())
+
+
+@cache
+def added_fields(record: type[Struct]) -> frozenset[str]:
+    return frozenset(field.name for field in fields(record) if is_added(field.type))

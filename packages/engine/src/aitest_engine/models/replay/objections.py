@@ -10,6 +10,7 @@ from aitest_engine.config.fields import AgentConfig
 from aitest_engine.models.protocol import Inputs
 from aitest_engine.models.replay.differences import masked
 from aitest_engine.models.replay.input_diffs import input_diffs
+from aitest_engine.models.replay.paring import short_digest
 from aitest_engine.models.replay.placeholders import Placeholders
 from aitest_engine.models.replay.recorded import folders_of, prompt_of
 from aitest_engine.models.replay.translation import Translation
@@ -63,12 +64,17 @@ def objection_to(
 def _digests(
     inputs: Inputs, recorded: Mapping[str, str], placeholders: Placeholders
 ) -> dict[str, str]:
-    """Today's, but the recorded one where only the knowledge of what is secret differs."""
-    digests = dict(inputs.digests)
+    """Today's, but the recorded one where only its length or what is known to be secret differs."""
+
+    def as_recorded(today: Mapping[str, str]) -> dict[str, str]:
+        return {
+            k: recorded[k] for k in today if recorded.get(k) in (today[k], short_digest(today[k]))
+        }
+
+    digests = inputs.digests | as_recorded(inputs.digests)
     if changed := [key for key in digests if recorded.get(key, digests[key]) != digests[key]]:
         for redact in placeholders.recorded_redactions():
-            again = inputs.digests_with(redact, changed)
-            digests |= {key: again[key] for key in changed if again[key] == recorded[key]}
+            digests |= as_recorded(inputs.digests_with(redact, changed))
     return digests
 
 

@@ -10,10 +10,12 @@ from aitest_engine.errors import LIMITS
 from aitest_engine.models.replay.placeholders import was_redacted
 from aitest_engine.models.replay.recorded import system_prompt_of
 from aitest_engine.models.replay.tool_effects import effect_alone
-from aitest_evidence import EvalResult, McpServerStatus, SuiteReport, TestReport, ToolInfo
+from aitest_evidence import EvalResult, McpServerStatus, SuiteReport, TestReport, ToolInfo, Turn
 
 _TOOL_INPUT = "tool:"
-_SHORT_DIGEST = 12
+_SHORT_DIGEST = 16
+# What a replay reads of a request for permission: whether its call changes anything.
+_OF_A_REQUEST = ("toolName", "readOnly", "commands", "hasWriteFileRedirection", "hasParseErrors")
 _SETTINGS = {
     "name",
     "model",
@@ -36,10 +38,14 @@ def _pared(run: EvalResult) -> EvalResult:
     return replace(
         run,
         effective_system_prompt=str(run.effective_system_prompt) if shows_a_secret else None,
-        turns=[
-            replace(turn, model_view=None) if turn.role == "user" and not run.redactions else turn
-            for turn in run.turns
+        turns=[_pared_turn(turn, run) for turn in run.turns],
+        input_digests=run.input_digests
+        and {key: short_digest(digest) for key, digest in run.input_digests.items()},
+        permissions=[
+            replace(each, request={k: v for k, v in each.request.items() if k in _OF_A_REQUEST})
+            for each in run.permissions
         ],
+        usage=[replace(each, duration_ms=None) for each in run.usage],
         configuration=run.configuration
         and {k: v for k, v in run.configuration.items() if k in _SETTINGS},
         available_tools=None,
@@ -54,6 +60,20 @@ def _pared(run: EvalResult) -> EvalResult:
     )
 
 
+def _pared_turn(turn: Turn, run: EvalResult) -> Turn:
+    return replace(
+        turn,
+        model_view=None if turn.role == "user" and not run.redactions else turn.model_view,
+        tool_calls=[replace(call, structured_content=None) for call in turn.tool_calls],
+        started_at=turn.started_at if turn.role == "hook" else None,
+    )
+
+
+def short_digest(digest: str) -> str:
+    """As a recording has it. That is enough to tell whether an input has changed."""
+    return digest[:_SHORT_DIGEST]
+
+
 def _with_hints_alone(server: McpServerStatus) -> McpServerStatus:
     tools = {name: effect_alone(each) for name, each in (server.declared_tools or {}).items()}
     return McpServerStatus(name=server.name, status=server.status, error=None, declared_tools=tools)
@@ -61,11 +81,11 @@ def _with_hints_alone(server: McpServerStatus) -> McpServerStatus:
 
 def tool_keys(run: EvalResult) -> dict[str, str]:
     """The key in `recorded_tools` of each tool under test, by its name."""
-    return {
-        key.removeprefix(_TOOL_INPUT): f"{key.removeprefix(_TOOL_INPUT)} {digest}"
-        for key, digest in (run.input_digests or {}).items()
-        if key.startswith(_TOOL_INPUT)
+    digests = (run.input_digests or {}).items()
+    tools = {
+        key.removeprefix(_TOOL_INPUT): it for key, it in digests if key.startswith(_TOOL_INPUT)
     }
+    return {name: f"{name} {short_digest(digest)}" for name, digest in tools.items()}
 
 
 def definitions(run: EvalResult) -> dict[str, ToolInfo]:
@@ -75,7 +95,7 @@ def definitions(run: EvalResult) -> dict[str, ToolInfo]:
 
 def instructions_key(run: EvalResult) -> str:
     """Its key in `recorded_instructions`; empty if it had no instruction file."""
-    return " ".join(each.sha256[:_SHORT_DIGEST] for each in run.instruction_files)
+    return " ".join(short_digest(each.sha256) for each in run.instruction_files)
 
 
 def restored(run: EvalResult, recording: SuiteReport) -> EvalResult:
