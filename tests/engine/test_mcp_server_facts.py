@@ -1,8 +1,10 @@
 """What the evidence says of an MCP server itself."""
 
 import json
+from datetime import UTC, datetime
 
 from aitest_engine import open_session, run_copilot
+from aitest_engine.capture.server_log import LogPages, LogRecord, ServerLog
 from aitest_engine.testing import call, say
 from aitest_evidence import redacted
 from aitest_evidence.views.trace import trace
@@ -82,3 +84,19 @@ async def test_a_flood_keeps_its_end_and_says_that_it_is_not_whole():
     assert "overflowed" in server.capture_errors[0]
     assert server.stderr in words
     assert server.server_info["name"] == "probe"
+
+
+def test_a_log_with_an_answer_before_its_request_reads_the_same():
+    """The runtime logs a request once it has been written, which a quick server can overtake."""
+    now = datetime.now(UTC)
+    meta = {"com.github.copilot/toolCallId": "c1", "progressToken": 4}
+    request = "received", {"id": 2, "method": "tools/call", "params": {"_meta": meta}}
+    report = {"method": "notifications/progress", "params": {"progressToken": 4, "progress": 1}}
+    answers = [("sent", report), ("sent", {"id": 2, "result": {"_meta": {"trace": 7}}})]
+    for frames in ([request, *answers], [*answers, request]):
+        log = ServerLog()
+        records = [LogRecord("p", "1", kind, json.dumps(frame), now) for kind, frame in frames]
+        log.add(LogPages(records, None, is_whole=True))
+        (logged,) = log.take().calls
+        assert (logged.call_id, logged.progress) == ("c1", ["1.0"])
+        assert logged.extras == {"_meta": {"trace": 7}}

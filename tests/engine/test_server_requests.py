@@ -148,6 +148,23 @@ async def test_a_handler_that_raises_ends_the_run(step, name, handler, cause):
     assert result.final_response is None
     (request,) = result.server_requests
     assert (request.call_id, request.answer) == (result.all_tool_calls[0].call_id, None)
+    assert request.action in ("cancel", None)  # The session may end before the server is told.
+
+
+async def test_a_conversation_goes_on_after_a_handler_raised():
+    answers = [{"air": True}]
+    agent = scripted(
+        *(elicit(), elicit()),
+        mcp_servers=SERVERS,
+        on_elicitation=lambda _: answers.pop(1),
+    )
+    async with open_session(agent) as chat:
+        first = await chat.send("Go.")
+        answers.append({"air": False})
+        second = await chat.send("Try again.")
+    assert first.error.startswith("on_elicitation raised IndexError")
+    assert_whole(second)
+    assert outcomes(second) == [("elicitation", "accept", {"air": False})]
 
 
 async def test_each_message_has_its_own_requests_with_secrets_redacted():

@@ -87,10 +87,11 @@ class SdkSession:
         request = rpc.UIHandlePendingSamplingRequest(request_id, None if text is None else reply)
         return (await self._rpc.ui.handle_pending_sampling(request)).success
 
-    async def answer_elicitation(self, request_id: str, values: dict[str, Any] | None) -> bool:
-        """None declines it. Returns whether the runtime took the answer."""
-        action = rpc.UIElicitationResponseAction("decline" if values is None else "accept")
-        answer = rpc.UIElicitationResponse(action=action, content=values)
+    async def answer_elicitation(
+        self, request_id: str, action: str, values: dict[str, Any] | None
+    ) -> bool:
+        """Returns whether the runtime took the answer."""
+        answer = rpc.UIElicitationResponse(rpc.UIElicitationResponseAction(action), content=values)
         request = rpc.UIHandlePendingElicitationRequest(request_id=request_id, result=answer)
         return (await self._rpc.ui.handle_pending_elicitation(request)).success
 

@@ -40,15 +40,14 @@ class ServerQuestions:
     async def answer(self, asked: Asked) -> None:
         message, request = self._message_in_flight(), request_in(asked)
         if isinstance(asked, ev.SamplingRequested):
-            text = await self._ask(message, request, "on_sampling", _as_text)
+            action, text = await self._ask(message, request, "on_sampling", _as_text)
             with suppress(Exception):  # The run may have ended meanwhile.
                 if await self._sdk().answer_sampling(asked.request_id, text):
-                    action = "cancel" if text is None else "accept"
                     message.log.note(ev.RequestAnswered(asked.request_id, action, text))
         elif self._agent.on_elicitation:  # Otherwise a handler in `extra_config` answers.
-            values = await self._ask(message, request, "on_elicitation", _as_form)
+            action, values = await self._ask(message, request, "on_elicitation", _as_form)
             with suppress(Exception):
-                if not await self._sdk().answer_elicitation(asked.request_id, values):
+                if not await self._sdk().answer_elicitation(asked.request_id, action, values):
                     await self._stop_if_still_waiting(message, asked)
 
     async def _ask(
@@ -57,10 +56,10 @@ class ServerQuestions:
         request: ServerRequest | None,
         name: str,
         checked: Callable[[Any], Any],
-    ) -> Any:
-        """The handler's answer, or None to refuse."""
+    ) -> tuple[str, Any]:
+        """The action and the answer. Only a handler declines: without its word, we cancel."""
         if request is None or (handler := getattr(self._agent, name)) is None:
-            return None
+            return "cancel", None
         try:
             answer = checked(await message.caller.call(handler, copy.deepcopy(request)))
         except CallbackError as error:
@@ -69,9 +68,9 @@ class ServerQuestions:
                 self._message_in_flight().log.note(gap)
             else:
                 message.stop(RunStopped("execution_error", f"{name} raised {error}"))
-                await message.hold()  # Or the server would act on a refusal that nobody gave.
-            return None
-        return map_text(answer, encodable, keys=True)
+                await message.hold()  # Or the call would end, and the model be asked again.
+            return "cancel", None
+        return "decline" if answer is None else "accept", map_text(answer, encodable, keys=True)
 
     async def _stop_if_still_waiting(
         self, message: Message, asked: ev.ElicitationRequested
