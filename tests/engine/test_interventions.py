@@ -92,6 +92,7 @@ TAKE, OTHER, WORK = call("skill", skill="refunds"), call("skill", skill="labels"
         ([say("We take cards.")], False, 1, None),
         ([call("imagined"), task("clerk")], False, 2, None),
         ([OTHER], True, 2, "the model took 'labels' instead"),
+        ([call("skill", skill="refund")], True, 2, "Skill not found: refund"),
         ([WORK, TAKE], False, 2, "the model invoked it"),
         ([HttpError(400)], False, 1, "did not complete (execution_error)"),
         ([WORK, shell("cat ../skills/refunds/SKILL.md")], False, 2, "opened its file directly"),

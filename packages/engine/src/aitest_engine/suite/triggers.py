@@ -58,7 +58,10 @@ def decision(result: EvalResult, skill: str) -> tuple[bool | None, str]:
         return None, printable(redacted(doubt, like=result))
     replies = sum(turn.role == "assistant" for turn in result.turns)
     choice = f"{', '.join(map(repr, dict.fromkeys(taken)))} instead" if taken else "no skill"
-    return False, f"the model took {choice} within {replies} of its replies"
+    words = f"the model took {choice} within {replies} of its replies"
+    if failed := [call for call in result.tool_calls_for(SKILL_TOOL) if call.success is False]:
+        words += f". It tried {failed[0]!r}"
+    return False, words
 
 
 def assert_decision(skill: str, expected: bool, triggered: bool | None, words: str) -> None:
