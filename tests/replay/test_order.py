@@ -10,7 +10,7 @@ from threading import Thread
 import pytest
 
 from aitest_engine import Harness, Recording, Suite, run_copilot
-from aitest_engine.models.replay import call_line
+from aitest_engine.models import call_line
 from aitest_engine.testing import call, say
 from aitest_evidence import load_suite_report
 from support.probe_server import probe

@@ -40,7 +40,8 @@ class LiveModel(Model):
             if "providers" in extras:
                 return Route(options=options)
             token = extras.get("github_token") or token
-            return Route(options={**options, "github_token": token}, hosted=True)
+            options["github_token"] = token
+            return Route(options=options, hosted=True, charges_reported=True)
         if agent.model is None:
             message = "A provider needs a model. Set model= to its name there."
             raise RunStopped("startup_error", message)

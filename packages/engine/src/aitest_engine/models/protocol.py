@@ -28,6 +28,8 @@ class Route:
     """Whether it is hosted Copilot, which needs a login."""
     in_process: bool = False
     """Whether each request must come to `Model.respond`."""
+    charges_reported: bool = False
+    """Whether a reply can say what it cost, so that its model needs no price."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +84,8 @@ class Model(Protocol):
     """One session's model. Any method may end the run by raising `RunStopped`."""
 
     source: Source
+    orders_calls: bool = False
+    """Whether it decides in which order a reply's calls run, so that they need no `CallLine`."""
 
     def route(self, token: str | None) -> Route:
         """`token` is the login that the environment has."""
@@ -110,3 +114,7 @@ class Model(Protocol):
     def ending(self, stopped: RunStopped | None) -> RunStopped | None:
         """Why a message that was sent has ended, given how it seems to have."""
         return stopped
+
+    def why_no_more(self, stopped: RunStopped | None) -> RunStopped | None:
+        """Why it can answer no further message after one that ended so. None if it can."""
+        return None

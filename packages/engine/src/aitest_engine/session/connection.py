@@ -15,8 +15,8 @@ from aitest_engine.capture import events as ev
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.permissions import SHELL_TOOLS
 from aitest_engine.guards.processes import end_processes
+from aitest_engine.models.call_line import CallLine
 from aitest_engine.models.protocol import Model
-from aitest_engine.models.replay.call_line import CallLine
 from aitest_engine.runtime.listener import RequestFacts
 from aitest_engine.runtime.process import Runtime
 from aitest_engine.runtime.sdk_permissions import asking_about_every_call

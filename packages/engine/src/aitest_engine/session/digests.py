@@ -13,18 +13,15 @@ from typing import Any
 import msgspec
 
 from aitest_engine.config.prompt import Prompt
-from aitest_engine.models.replay.swaps import Swaps, path_pairs
+from aitest_engine.models.settings import model_settings
 from aitest_engine.session.preflight import Inventory
 from aitest_engine.session.setup import Setup
 from aitest_engine.session.skill_contents import contents_of, skill_contents
-from aitest_engine.wire.messages import Reply
-from aitest_engine.wire.script import ScriptedModel
-from aitest_evidence.mapping import Place, map_leaves, map_text
+from aitest_engine.swaps import Swaps, path_pairs
+from aitest_evidence.mapping import map_text
 from aitest_evidence.redaction.redactor import PLACEHOLDER
 
-_OF_THE_MODEL = ("model_id", "wire_model", "max_prompt_tokens", "max_output_tokens")
 _SWITCHES = ("github_tools", "share_prompt_cache")
-_REPLY_IN_4_1 = ("text", "calls", "reasoning", "usage", "model")
 _NOT_AN_AGENTS_MEANING = ("id", "path", "pluginId", "source", "mcpServers", "mcp_servers")
 
 
@@ -66,13 +63,7 @@ def _inputs(
             f"attachment:{index}",
             contents_of(Path(attached["path"])) if "path" in attached else attached,
         )
-    # Not the provider's type, address or key, which a replay does without.
-    provider = agent.provider if isinstance(agent.provider, Mapping) else {}
-    settings = [agent.reasoning_effort, agent.image_detail, *map(provider.get, _OF_THE_MODEL)]
-    yield "model", [agent.model, *settings, _plain(agent.extra_config.get("model_capabilities"))]
-    if isinstance(agent.provider, ScriptedModel):
-        scripts = {"_main": agent.provider.main, "_subagents": agent.provider.subagents}
-        yield "script", _plain(map_leaves(scripts, _as_first_hashed))
+    yield from ((key, _plain(value)) for key, value in model_settings(agent))
     replaced = _plain(agent.extra_config.get("system_message"))
     yield "instructions", [agent.instructions, agent.system_message_mode, replaced]
     yield (
@@ -115,10 +106,3 @@ def _inputs(
 def _plain(value: Any) -> Any:
     """As JSON. Of anything else, such as a function, only its presence counts."""
     return msgspec.to_builtins(value, enc_hook=lambda _: "<object>")
-
-
-def _as_first_hashed(step: Any, _: Place) -> Any:
-    """A reply without the fields that it has gained since 4.1, unless it uses them."""
-    if not isinstance(step, Reply):
-        return step
-    return {k: v for k, v in vars(step).items() if v is not None or k in _REPLY_IN_4_1}

@@ -23,7 +23,7 @@ from aitest_engine.session.name_clashes import name_clash
 from aitest_engine.tools.cli import CLITool
 from aitest_evidence import InstructionFile, McpServerStatus, SkillDiscovery, ToolInfo
 from aitest_evidence.records.result import with_same_job
-from aitest_evidence.records.tool_names import joined_name
+from aitest_evidence.records.tool_names import TOOL_SEARCH, joined_name
 from aitest_evidence.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Inventory:
     def add_tools(self, listed: list[ToolInfo]) -> None:
         """Take in the list as it is after a prompt."""
         tools = {tool.name: tool for tool in (*(self.tools or ()), *listed)}
-        if any(tool.deferred for tool in listed) and "tool_search_tool" not in tools:
+        if any(tool.deferred for tool in listed) and TOOL_SEARCH not in tools:
             # GPT's search is the provider's own tool, which the runtime offers but does not list.
             tools["tool_search"] = ToolInfo(
                 name="tool_search",

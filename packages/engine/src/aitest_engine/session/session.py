@@ -23,8 +23,8 @@ from aitest_engine.folders import new_short_folder, remove_tree
 from aitest_engine.guards.allowance import Allowance, Purse
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness
+from aitest_engine.models.call_line import CallLine
 from aitest_engine.models.protocol import Inputs, Model
-from aitest_engine.models.replay.call_line import CallLine
 from aitest_engine.pricing import Prices, load_prices
 from aitest_engine.runtime.pool import RuntimePool
 from aitest_engine.session.configuration import saved_configuration
@@ -47,7 +47,6 @@ _BACKGROUND_SHELL = (
     " The model had answered, but Copilot waits for a shell that it left in the background. Tell it"
     " to stop such a shell, or to start it detached."
 )
-_AFTER_DRIFT = "An earlier message of this conversation could not be replayed."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,7 +217,7 @@ class Session:
         """Send the message and see it to its end. An error stops it, and is not raised."""
         connection = self.connection
         self._readings.earlier_subagents = dict(connection.subagents)
-        one_by_one = self._surroundings.for_recording and self._model.source != "replay"
+        one_by_one = self._surroundings.for_recording and not self._model.orders_calls
         connection.route_to(message, CallLine(message) if one_by_one else None)
         with message.until_halted(partial(self._why_timed_out, message)):
             await self._converse(message, purses)
@@ -237,17 +236,14 @@ class Session:
             with message.capturing("The comparison with the recording"):
                 message.conclude(self._model.ending(message.stopped))
         self._closing = message.patience_s, message.stopped is None
-        if message.stopped and message.stopped.reason == "replay_drift":
-            self._ended_by = RunStopped("replay_drift", _AFTER_DRIFT)
-        elif not self._has_started:
-            self._ended_by = message.stopped
+        failed_start = None if self._has_started else message.stopped
+        self._ended_by = self._model.why_no_more(message.stopped) or failed_start
 
     async def _converse(self, message: Message, purses: Sequence[Purse]) -> None:
         connection, readings = self.connection, self._readings
         message.raise_if_stopped()
         connection.raise_if_lost()
-        # A recording has each reply's charge too, if it had one.
-        charged = connection.setup.route.hosted or self._model.source == "replay"
+        charged = connection.setup.route.charges_reported
         readings.prices = load_prices(self._surroundings.pricing_root, charges_reported=charged)
         limits = Allowance(
             self._model.limits(self._agent), readings.prices, purses, self._model.source

@@ -1,6 +1,9 @@
-"""How the runtime names the tools of an MCP server."""
+"""How the runtime names tools."""
 
 import re
+
+TOOL_SEARCH = "tool_search_tool"
+"""With it, Claude finds the tools whose definitions were kept back."""
 
 
 def joined_name(server: str, tool: str) -> str:

@@ -1,6 +1,6 @@
 """Lets a replay's calls take effect in the recorded order.
 
-In a recording, they ran one by one (`call_line.py`). In other evidence they may have run at the
+In a recording, they ran one by one (`CallLine`). In other evidence they may have run at the
 same time, and then a call's end is the best sign of when it took effect.
 """
 
@@ -16,8 +16,8 @@ import anyio
 
 from aitest_engine.capture import events as ev
 from aitest_engine.guards.permissions import only_reads
+from aitest_engine.models.call_line import HEAD_START_S
 from aitest_engine.models.protocol import MessageInFlight
-from aitest_engine.models.replay.call_line import HEAD_START_S
 from aitest_engine.models.replay.recorded import seen
 from aitest_evidence import EvalResult, ToolCall, Turn
 

@@ -12,9 +12,10 @@ from aitest_engine.capture.outputs import is_preview
 from aitest_engine.guards.permissions import SHELL_TOOLS
 from aitest_engine.models.replay.advice import RECORD_AGAIN, explained, short_diff
 from aitest_engine.models.replay.randomness import has_values
-from aitest_engine.models.replay.recorded import TOOL_SEARCH, seen
+from aitest_engine.models.replay.recorded import seen
 from aitest_engine.models.replay.translation import Translation
 from aitest_evidence import ToolCall
+from aitest_evidence.records.tool_names import TOOL_SEARCH
 from aitest_evidence.redaction.redactor import PLACEHOLDER
 
 _PREVIEW_LENGTH = 500

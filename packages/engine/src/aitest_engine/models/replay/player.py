@@ -42,6 +42,7 @@ from aitest_engine.models.stand_in import StandIn, stand_in_route
 from aitest_engine.wire.messages import ModelRequest, Reply
 from aitest_evidence import EvalResult, ToolCall, redacted
 
+_AFTER_DRIFT = "An earlier message of this conversation could not be replayed."
 _HOOK_CHANGED = "What a hook tells the model has changed."
 _TOO_LATE = (
     "A conversation cannot go live after a message of it was replayed. In a second pass, with this"
@@ -63,6 +64,7 @@ class OutOfDate(RunStopped):
 
 class RecordingPlayer(StandIn):
     source = "replay"
+    orders_calls = True
 
     _message: MessageInFlight
     _inputs: Inputs
@@ -100,6 +102,7 @@ class RecordingPlayer(StandIn):
 
     def route(self, token: str | None) -> Route:
         route = stand_in_route(self._agent, model_of(self._expected, self._agent.model))
+        route = replace(route, charges_reported=True)  # A recording has each reply's, if any.
         if any(map(searched_for_tools, self._conversation)):
             # Only hosted Copilot turns it on by itself, and it may have had more tools to count.
             search = {"enabled": True, "defer_threshold": 1}
@@ -152,6 +155,9 @@ class RecordingPlayer(StandIn):
         if stopped and stopped.reason == "replay_drift" and self._live_if_changed:
             return drift(f"{stopped.message}\n{_SECOND_PASS}")
         return stopped
+
+    def why_no_more(self, stopped: RunStopped | None) -> RunStopped | None:
+        return drift(_AFTER_DRIFT) if stopped and stopped.reason == "replay_drift" else None
 
     def _drift_at_the_end(self, stopped: RunStopped | None) -> RunStopped | None:
         assert self._playing is not None

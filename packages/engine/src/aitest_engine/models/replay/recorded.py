@@ -8,9 +8,8 @@ from datetime import datetime
 
 from aitest_engine.models.replay.times import Span
 from aitest_evidence import EvalResult, SuiteReport, ToolCall
+from aitest_evidence.records.tool_names import TOOL_SEARCH
 
-TOOL_SEARCH = "tool_search_tool"
-"""With it, Claude finds the tools whose definitions were kept back."""
 _BEFORE_A_FILE, _AFTER_A_FILE = "<custom_instruction>\n", "\n</custom_instruction>"
 _INSTRUCTION_FILE = re.compile(rf"{_BEFORE_A_FILE}(.*?)\n*{_AFTER_A_FILE}", re.DOTALL)
 

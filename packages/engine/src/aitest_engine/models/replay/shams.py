@@ -34,7 +34,8 @@ class ShamPlayer(StandIn):
         self._recorded = recorded
 
     def route(self, token: str | None) -> Route:
-        return stand_in_route(self._agent, model_of(self._recorded.result, self._agent.model))
+        route = stand_in_route(self._agent, model_of(self._recorded.result, self._agent.model))
+        return replace(route, charges_reported=True)
 
     def limits(self, agent: AgentConfig) -> AgentConfig:
         return replace(agent, max_cost_usd=None)

@@ -10,7 +10,7 @@ from typing import Any
 
 from aitest_engine.models.replay.fresh_values import FreshValues
 from aitest_engine.models.replay.placeholders import Placeholders
-from aitest_engine.models.replay.swaps import Swaps, path_pairs_with_json, swapped_in_bash
+from aitest_engine.swaps import Swaps, path_pairs_with_json, swapped_in_bash
 from aitest_evidence.mapping import Place, map_leaves
 
 _SHELL_ID = re.compile(r"shellId: (\d+)")

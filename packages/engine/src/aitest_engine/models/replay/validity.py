@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterator, Mapping
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import HELD_ENDINGS, LIMITS
 from aitest_engine.models.protocol import Inputs
-from aitest_engine.models.replay.recorded import TOOL_SEARCH, session_of
+from aitest_engine.models.replay.recorded import session_of
 from aitest_engine.models.replay.tool_effects import changed_effects
 from aitest_evidence import EvalResult
+from aitest_evidence.records.tool_names import TOOL_SEARCH
 
 BAD_LAST_REPLIES = ("reply_blocked", "reply_cut")
 
