@@ -11,6 +11,7 @@ import pytest
 
 from aitest_engine import CLITool, Harness, open_session, run_copilot
 from aitest_engine.guards import processes
+from aitest_engine.runtime.process import Runtime
 from aitest_engine.testing import call, say
 from support.clock import TIMEOUT_S, out_of_time
 from support.model_server import Hang
@@ -148,6 +149,23 @@ async def test_a_result_does_not_change_once_it_is_delivered(serve):
         result = await chat.send("Go.")
     assert (seen, result.stop_reason, result.error) == ([result], "completed", None)
     assert "could not be removed" in chat.cleanup_error
+
+
+async def test_an_error_while_a_session_closes_is_a_failure_to_clean_up(monkeypatch):
+    monkeypatch.setattr(Runtime, "end_orphans", lambda _: 1 / 0)
+    agent = scripted(mcp_servers={"p": probe()})
+    async with open_session(agent) as chat:
+        assert_whole(await chat.send("Go."))
+    assert chat.cleanup_error == "Cleanup failed: ZeroDivisionError: division by zero."
+    result = await run_copilot(agent, "Go.")
+    assert (result.stop_reason, result.error) == ("cleanup_error", chat.cleanup_error)
+
+
+async def test_an_orphan_that_would_not_end_is_a_cleanup_error(monkeypatch):
+    monkeypatch.setattr(Runtime, "end_orphans", lambda _: ["daemon (7)"])
+    result = await play(mcp_servers={"p": probe()})
+    assert result.stop_reason == "cleanup_error"
+    assert result.error == "Cleanup failed: daemon (7) would not end."
 
 
 SCRIPT = """

@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 from aitest_engine.errors import RunStopped
-from aitest_engine.wire.audit import audit_request, is_model_request
+from aitest_engine.wire.audit import audit_request, is_model_request, with_texts
 
 URL = "http://127.0.0.1/v1/chat/completions"
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}}
@@ -36,6 +36,17 @@ def test_a_compressed_body_is_audited(encoding, compress):
     assert "content-encoding" not in changed.headers
     assert changed.headers["content-length"] == str(len(changed.content))
     assert changed.headers["authorization"] == "Bearer made-up"
+
+
+def test_the_texts_of_a_compressed_body_are_changed_or_it_is_not_sent():
+    content = gzip.compress(json.dumps(body_with({"role": "user", "content": "evals"})).encode())
+    headers = {"content-encoding": "gzip"}
+    request = httpx.Request("POST", URL, headers=headers, content=content)
+    changed = with_texts(request, lambda text: text.replace("evals", ""))
+    assert json.loads(changed.content) == body_with({"role": "user", "content": ""})
+    assert "content-encoding" not in changed.headers
+    with pytest.raises(RunStopped, match="not sent: its body could not be decompressed"):
+        with_texts(httpx.Request("POST", URL, headers=headers, content=b"odd"), str.strip)
 
 
 def test_arguments_that_look_like_an_image_or_are_broken_are_left_alone():

@@ -102,6 +102,8 @@ def _in_unused_session(
                 message.start_clock(_ANSWER_TIMEOUT_S)
                 await examine(session.connection, redactor)
         message.raise_if_stopped()
+        if failure := session.cleanup_failure:
+            raise RunStopped("cleanup_error", failure)
 
     try:
         engine.submit(work).result()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from aitest_engine.callbacks import CallbackError
 from aitest_engine.config.permission_request import PermissionRequest
@@ -35,15 +35,30 @@ _NOT_SAVED = (
 _VARIABLES_OF_A_PROCESS = re.compile(r"/proc/.*/environ")
 
 
+class Guard(Protocol):
+    def objection(self, request: Mapping[str, Any]) -> str | None:
+        """Why a request is denied, whatever the user's handler would say. It changes nothing."""
+
+    def confine_next_command(self) -> None:
+        """Put in place what holds the shell to its boundary. It may raise `OSError`."""
+
+
 async def decide(
-    details: Mapping[str, Any], objection: str | None, ask: Ask | None, *, auto_confirm: bool
+    details: Mapping[str, Any], guard: Guard, ask: Ask | None, *, auto_confirm: bool
 ) -> Permission:
+    """Each approval is made here, so no command is approved without being confined."""
     request = PermissionRequest(
         kind=str(details.get("kind")), call_id=details.get("toolCallId"), details=details
     )
+    objection = guard.objection(details)
     approved, reason = (
         (False, f"Denied: {objection}") if objection else await _verdict(request, ask, auto_confirm)
     )
+    if approved and request.kind == "shell":
+        try:
+            guard.confine_next_command()
+        except OSError as error:
+            approved, reason = False, f"Denied: the shell could not be set up: {error}"
     return Permission(
         kind=request.kind,
         request={key: value for key, value in details.items() if key not in _NOT_SAVED},

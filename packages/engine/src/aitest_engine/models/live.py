@@ -9,13 +9,10 @@ from urllib.parse import urlsplit
 
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
-from aitest_engine.models.protocol import Forward, Model, Origin, Route
+from aitest_engine.models.protocol import WAYS_TO_A_MODEL, Forward, Model, Origin, Route
 
 if TYPE_CHECKING:
     import httpx
-
-WAYS_TO_A_MODEL = ("providers", "models", "github_token", "github_token_provider")
-"""The keys of `extra_config` that only a live model takes."""
 
 _GPT_VERSION = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!\d)", re.IGNORECASE)
 _HOSTS_WITH_RESPONSES = (

@@ -17,6 +17,9 @@ from aitest_evidence import McpServerStatus, Source, ToolInfo
 if TYPE_CHECKING:
     import httpx
 
+WAYS_TO_A_MODEL = ("providers", "models", "github_token", "github_token_provider")
+"""The keys of `extra_config` that only a live model takes."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Route:

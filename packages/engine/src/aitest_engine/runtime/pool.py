@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import anyio
@@ -27,9 +27,17 @@ class RuntimePool:
 
     @asynccontextmanager
     async def lease(
-        self, settings: Settings, session_id: str, *, starts_processes: bool
+        self,
+        settings: Settings,
+        session_id: str,
+        *,
+        starts_processes: bool,
+        on_survivors: Callable[[list[str]], None],
     ) -> AsyncIterator[Runtime]:
-        """A runtime for one session. It may still be starting."""
+        """A runtime for one session. It may still be starting.
+
+        `on_survivors` gets the processes that should have ended with this lease, and would not.
+        """
         async with self._ending_orphans:  # Or this session's servers could be taken for some.
             runtime = self._take(settings, session_id)
         if starts_processes:
@@ -40,8 +48,10 @@ class RuntimePool:
             self._sessions[runtime].discard(session_id)
             if not runtime.is_usable:
                 self.retire(runtime)
-            await self._end_orphans(runtime)
-            await self._end_the_unwanted()
+            try:
+                on_survivors(await self._end_orphans(runtime))
+            finally:
+                on_survivors(await self._end_the_unwanted())
 
     def _take(self, settings: Settings, session_id: str) -> Runtime:
         runtime = self._warm.pop(settings, None)
@@ -53,12 +63,13 @@ class RuntimePool:
         self._sessions[runtime].add(session_id)
         return runtime
 
-    async def _end_orphans(self, runtime: Runtime) -> None:
+    async def _end_orphans(self, runtime: Runtime) -> list[str]:
         """Nothing tells whose they are, so they wait for the last of the runtime's sessions."""
         async with self._ending_orphans:
             if runtime in self._may_have_orphans and not self._sessions.get(runtime):
                 self._may_have_orphans.discard(runtime)
-                await in_thread(runtime.end_orphans)
+                return await in_thread(runtime.end_orphans)
+        return []
 
     async def _start(self, runtime: Runtime) -> None:
         await runtime.start()
@@ -69,14 +80,16 @@ class RuntimePool:
         if self._warm.get(runtime.settings) is runtime:
             del self._warm[runtime.settings]
 
-    async def _end_the_unwanted(self) -> None:
+    async def _end_the_unwanted(self) -> list[str]:
+        survivors = []
         idle = [runtime for runtime in self._warm.values() if not self._sessions[runtime]]
         for runtime in idle[:-_MOST_IDLE]:
             self.retire(runtime)
         for runtime, sessions in list(self._sessions.items()):
             if not sessions and self._warm.get(runtime.settings) is not runtime:
-                await runtime.end()
+                survivors += await runtime.end()
                 self._sessions.pop(runtime, None)
+        return survivors
 
     def kill_all(self) -> None:
         """For the exit of the process, when the loop can no longer be relied on."""

@@ -144,13 +144,17 @@ class Runtime:
     def is_usable(self) -> bool:
         return not self._failure and (self._process is None or self._process.poll() is None)
 
-    async def end(self) -> None:
+    async def end(self) -> list[str]:
         self._starting.cancel()
         await self._started.wait()
-        await in_thread(self.kill)
+        return await in_thread(self.kill)
 
-    def kill(self) -> None:
-        """End the process and all below it. It has nothing to save, and may be frozen."""
+    def kill(self) -> list[str]:
+        """End the process and all below it. It has nothing to save, and may be frozen.
+
+        Returns the processes that would not end.
+        """
+        survivors = []
         if process := self._process:
             children = []
             if process.poll() is None:
@@ -161,12 +165,13 @@ class Runtime:
                 with contextlib.suppress(psutil.Error):
                     child.kill()
             process.wait()
-            self.end_orphans()
+            survivors = self.end_orphans()
             for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                 with contextlib.suppress(OSError):
                     pipe.close()
         with contextlib.suppress(OSError):
             remove_tree(self._folder)
+        return survivors
 
 
 @cache

@@ -127,22 +127,16 @@ class Confiner:
             case "write":
                 return permissions.objection_to_writing(request, self.boundary)
             case "shell":
-                return self._objection_to_command(request)
+                command = ShellRequest(request, self.boundary, self._setup.environment.of_agent)
+                return permissions.objection_to_command(command, self.boundary, self.confinement)
         return None
 
-    def _objection_to_command(self, request: Mapping[str, Any]) -> str | None:
-        command = ShellRequest(request, self.boundary, self._setup.environment.of_agent)
-        if objection := permissions.objection_to_command(command, self.boundary, self.confinement):
-            return objection
-        try:
-            # Each time: these files may lie in a writable folder, and have been removed since.
-            _put(Path(self._script["path"]), self._script_text)
-            if self.confinement == "landlock":
-                self._rules = self._rules or landlock.Rules(self.boundary)
-                _put(self._rules_file, self._rules.now())
-        except OSError as error:
-            return f"the shell could not be set up: {error}"
-        return None
+    def confine_next_command(self) -> None:
+        """Each time: these files may lie in a writable folder, and have been removed since."""
+        _put(Path(self._script["path"]), self._script_text)
+        if self.confinement == "landlock":
+            self._rules = self._rules or landlock.Rules(self.boundary)
+            _put(self._rules_file, self._rules.now())
 
     @cached_property
     def _script_text(self) -> bytes:

@@ -82,8 +82,7 @@ class Connection:
         self._created: dict[str, anyio.TaskHandle[SdkSession | Exception]] = {}
 
     def route_to(self, message: Message, line: CallLine | None) -> None:
-        """The next message also gets what has arrived since the last one ended."""
-        message.log.add(*self.message.log.take())
+        message.follow(self.message)
         self.message, self._line = message, line
         self.hooks.denials.forget_all()  # A call that was cut off may never have ended.
 
@@ -169,9 +168,7 @@ class Connection:
         return await self._local_tools.run(tool, invocation)
 
     async def on_request(self, request: httpx.Request, facts: RequestFacts) -> httpx.Response:
-        return await self._traffic.handle(
-            self.message, self.shield.screened_request(request), facts
-        )
+        return await self._traffic.handle(self.message, request, facts)
 
     async def _answer_permission(self, raw: Mapping[str, Any]) -> None:
         data = raw.get("data") or {}

@@ -129,23 +129,28 @@ class Conversation:
         if isinstance(item, _EndSession):
             return session, None
         sent, message = item, self._message_for(item.pending)
+
+        async def deliver() -> None:
+            await self._deliver(session, sent, message)
+
         try:
-            async with session.open(message, workspace):
+            async with session.open(message, workspace, once_clean=deliver):
                 while True:
                     choice.expect(sent.ticket.recorded)
                     await session.exchange(message, sent.ticket.purses)
-                    is_last = sent.pending.is_last
-                    if not session.can_go_on or (is_last and not await session.clean_up_early()):
-                        break
-                    await self._deliver(session, sent, message)
-                    item = _EndSession(hurried=False) if is_last else await self._next()
-                    if isinstance(item, _EndSession):
-                        session.prepare_to_close(hurried=item.hurried)
+                    if sent.pending.is_last or not session.can_go_on:
+                        break  # Its result is to tell of the cleanup.
+                    await deliver()
+                    if isinstance(item := await self._next(), _EndSession):
+                        session.close_on_request(hurried=item.hurried)
                         break
                     sent, message = item, self._message_for(item.pending)
         except Exception as error:
-            message.stop(unexpected(error, started=message.prompt_sent))
-        return session, None if isinstance(item, _EndSession) else (sent, message)
+            if sent.pending in self._unanswered:
+                message.stop(unexpected(error, started=message.prompt_sent))
+            else:
+                session.note_late_error(error)
+        return session, (sent, message) if sent.pending in self._unanswered else None
 
     async def _next(self) -> _Sent | _EndSession:
         return await anext(self._inbox, _EndSession(hurried=True))

@@ -72,6 +72,10 @@ class Message:
         return self._is_idle
 
     @property
+    def ran_to_its_end(self) -> bool:
+        return self._is_concluded and not self._stopped
+
+    @property
     def last_error(self) -> ev.SessionError | None:
         """The main agent's error, unless the runtime got over it."""
         return self._last_error
@@ -90,6 +94,14 @@ class Message:
                 self.stop(unexpected(error, started=self._prompt_sent))
         if self._work.cancelled_caught and not self._is_halted and why_timed_out:
             self.stop(why_timed_out())
+
+    def follow(self, earlier: Message) -> None:
+        """Take over what has arrived since the earlier message's result was made."""
+        self.log.add(*earlier.take_events())
+
+    def take_events(self) -> list[ev.Event]:
+        """What arrives from now on belongs to the next message."""
+        return self.log.take()
 
     def start_clock(self, timeout_s: float) -> None:
         assert self._work is not None

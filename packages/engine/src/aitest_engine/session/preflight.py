@@ -113,8 +113,10 @@ class Preflight:
             if failure:
                 raise failure
         await self._list_instructions()  # Not while skills reload: the runtime refuses that.
+        if self._agent.github_tools and self._setup.route.hosted:
+            self._connection.hooks.check_at_the_first_prompt(self._check_github_server)
 
-    async def check_github_server(self) -> None:
+    async def _check_github_server(self) -> None:
         """The runtime connects it only as it takes a prompt, though before any model request."""
         inventory = self._inventory
         inventory.servers = [server.status for server in await self._sdk.servers()]

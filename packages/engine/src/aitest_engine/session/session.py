@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from aitest_engine.models.call_line import CallLine
 from aitest_engine.models.protocol import Inputs, Model
 from aitest_engine.pricing import Prices, load_prices
 from aitest_engine.runtime.pool import RuntimePool
+from aitest_engine.runtime.process import Runtime
 from aitest_engine.session.configuration import saved_configuration
 from aitest_engine.session.connection import Connection
 from aitest_engine.session.digests import InputDigests
@@ -87,6 +88,8 @@ class _Readings:
     snapshot: Snapshot | None = None
     confinement: Confinement | None = None
     premium_requests: float | None = None
+    servers_at_timeout: list[McpServerStatus] | None = None
+    """As their events had them, if one hung so that the preflight could not list them."""
     earlier_subagents: Mapping[str, ev.SubagentStarted] | None = None
 
 
@@ -115,12 +118,23 @@ class Session:
         self._premium_requests: float | None = 0.0
         self._has_started = False
         self._ended_by: RunStopped | None = None
-        self._closing = HURRIED_S, False  # How long to wait for the runtime, and whether gently.
+        self._hurried: bool | None = None  # None unless the user has closed the conversation.
         self._left_behind: list[str] = []
 
     @asynccontextmanager
-    async def open(self, first: Message, workspace: Path | None = None) -> AsyncIterator[None]:
-        """Take hold of all that the session needs. The slow part is left to the first message."""
+    async def open(
+        self,
+        first: Message,
+        workspace: Path | None = None,
+        once_clean: Callable[[], Awaitable[None]] | None = None,
+    ) -> AsyncIterator[None]:
+        """Take hold of all that the session needs. The slow part is left to the first message.
+
+        It closes from the inside out: the connection with its processes, the lease, the folder.
+        The runtime takes a tenth of a short run over that. So where the folder is all that could
+        be left behind, it goes first, and `once_clean` need not wait for the rest.
+        """
+        is_closing = False
         try:
             with first.until_halted():
                 first.raise_if_stopped()
@@ -129,22 +143,43 @@ class Session:
             first.raise_if_stopped()
             async with self._scratch_folder() as scratch:
                 setup = self._setup_in(scratch)
-                lease = self._shared.runtimes.lease(
-                    setup.runtime_settings(), setup.id, starts_processes=setup.starts_processes
-                )
-                async with lease as runtime, anyio.create_task_group() as tasks:
-                    retire = partial(self._shared.runtimes.retire, runtime)
-                    self.connection = Connection(setup, self._model, first, runtime, tasks, retire)
-                    try:
-                        yield
-                    finally:
-                        patience_s, gently = self._closing
-                        survivors = await self.connection.close(patience_s, gently=gently)
-                        self._left_behind += (f"{each} would not end" for each in survivors)
-                        tasks.cancel_scope.cancel()
+                async with self._lease(setup) as runtime, self._connected(setup, runtime, first):
+                    yield
+                    if once_clean and self._leaves_only_its_folder() and await _removed(scratch):
+                        await once_clean()
+                    is_closing = True
         except Exception as error:
             self._ended_by = self._ended_by or unexpected(error, started=self._has_started)
-            raise
+            if not is_closing:
+                raise
+            self.note_late_error(error)
+
+    def _lease(self, setup: Setup) -> AbstractAsyncContextManager[Runtime]:
+        return self._shared.runtimes.lease(
+            setup.runtime_settings(),
+            setup.id,
+            starts_processes=setup.starts_processes,
+            on_survivors=self._note_survivors,
+        )
+
+    @asynccontextmanager
+    async def _connected(
+        self, setup: Setup, runtime: Runtime, first: Message
+    ) -> AsyncIterator[None]:
+        retire = partial(self._shared.runtimes.retire, runtime)
+        async with anyio.create_task_group() as tasks:
+            self.connection = Connection(setup, self._model, first, runtime, tasks, retire)
+            try:
+                yield
+            finally:
+                last = self.connection.message
+                if self._hurried is None:  # It ends with its last message, and in that one's time.
+                    patience_s, gently = last.patience_s, last.ran_to_its_end
+                else:
+                    patience_s = HURRIED_S if self._hurried else UNHURRIED_S
+                    gently = not self._hurried
+                self._note_survivors(await self.connection.close(patience_s, gently=gently))
+                tasks.cancel_scope.cancel()
 
     def _setup_in(self, scratch: Path) -> Setup:
         assert self._workspace is not None
@@ -171,22 +206,22 @@ class Session:
             except OSError as error:
                 self._left_behind.append(f"{scratch} could not be removed: {error}")
 
-    async def clean_up_early(self) -> bool:
-        """Whether all that the run left is gone, so that its result need not wait for the close.
-
-        That takes the runtime a tenth of a short run, and is of no concern without processes.
-        """
+    def _leaves_only_its_folder(self) -> bool:
+        """For a session that ends with its last message, whose result waits for the cleanup."""
         connection = self.connection
-        if connection.message.stopped or connection.has_processes or self._agent.hooks:
-            return False
-        try:
-            await in_thread(remove_tree, connection.setup.scratch)
-        except OSError:
-            return False  # The close tries again, and then the result tells of it.
-        return True
+        is_quiet = not (connection.has_processes or self._agent.hooks)
+        return self._hurried is None and connection.message.ran_to_its_end and is_quiet
 
-    def prepare_to_close(self, *, hurried: bool) -> None:
-        self._closing = (HURRIED_S if hurried else UNHURRIED_S), not hurried
+    def close_on_request(self, *, hurried: bool) -> None:
+        """The user ends the conversation between messages. Leave `open` after this."""
+        self._hurried = hurried
+
+    def note_late_error(self, error: Exception) -> None:
+        """An error that is no message's reason to stop counts as a failure to clean up."""
+        self._left_behind.append(unexpected(error, started=True).message.rstrip("."))
+
+    def _note_survivors(self, processes: list[str]) -> None:
+        self._left_behind += (f"{each} would not end" for each in processes)
 
     async def hand_over_workspace(self) -> Path | None:
         """For a session that has sent nothing: the directory that its successor is to keep."""
@@ -209,7 +244,9 @@ class Session:
     def cleanup_failure(self) -> str | None:
         if not self._left_behind:
             return None
-        return self._redactor.text(f"Cleanup failed: {'; '.join(self._left_behind)}.")
+        return self._redactor.text(
+            f"Cleanup failed: {'; '.join(dict.fromkeys(self._left_behind))}."
+        )
 
     # One message
 
@@ -235,7 +272,6 @@ class Session:
                 await self._read_totals(message)
             with message.capturing("The comparison with the recording"):
                 message.conclude(self._model.ending(message.stopped))
-        self._closing = message.patience_s, message.stopped is None
         failed_start = None if self._has_started else message.stopped
         self._ended_by = self._model.why_no_more(message.stopped) or failed_start
 
@@ -269,10 +305,7 @@ class Session:
         await connection.open()
         if connection.setup.route.hosted:
             await check_login(connection, self._redactor)
-        preflight = Preflight(connection, self._inventory)
-        await preflight.run()
-        if self._agent.github_tools and connection.setup.route.hosted:
-            connection.hooks.last_check = preflight.check_github_server
+        await Preflight(connection, self._inventory).run()
         connection.interventions.note_tools({tool.name for tool in self._inventory.tools or ()})
         self._has_started = True
 
@@ -303,7 +336,7 @@ class Session:
         }
         hung = [name for name, server in servers.items() if server.status == "pending"]
         if hung and not message.prompt_sent:
-            self._inventory.servers = list(servers.values())
+            self._readings.servers_at_timeout = list(servers.values())
             cause = f"The MCP server {hung[0]!r} did not finish starting within {limit}."
             return RunStopped("startup_error", cause)
         hint = _BACKGROUND_SHELL if message.prompt_sent and message.all_agents_are_idle() else ""
@@ -351,7 +384,7 @@ class Session:
                 facts = replace(facts, file_changes=await in_thread(snapshot.changes, patience_s))
                 message.log.add(*(ev.Event(ev.Gap(gap)) for gap in snapshot.gaps))
         result = await in_thread(
-            result_of, message.log.take(), facts, self._redactor, readings.inputs
+            result_of, message.take_events(), facts, self._redactor, readings.inputs
         )
         if cleanup_failure:
             result = with_cleanup_failure(result, cleanup_failure)
@@ -362,6 +395,7 @@ class Session:
 
     def _facts(self, message: Message, readings: _Readings) -> Facts:
         stopped, inventory = message.stopped, self._inventory
+        servers = readings.servers_at_timeout or inventory.servers
         return Facts(
             run_id=uuid.uuid4().hex,
             conversation_id=self._conversation_id,
@@ -380,9 +414,17 @@ class Session:
             input_digests=readings.inputs.digests if readings.inputs else None,
             confinement=readings.confinement,
             tools=inventory.tools,
-            servers=inventory.servers and inventory.server_log.described(inventory.servers),
+            servers=servers and inventory.server_log.described(servers),
             logged=inventory.server_log.take(),
             tried_servers=inventory.tried_servers,
             skills=inventory.skills,
             instruction_files=inventory.instruction_files,
         )
+
+
+async def _removed(folder: Path) -> bool:
+    try:
+        await in_thread(remove_tree, folder)
+    except OSError:
+        return False  # Its own block tries again, and then the result tells of it.
+    return True

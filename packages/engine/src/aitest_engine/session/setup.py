@@ -17,8 +17,7 @@ from aitest_engine.guards.identity import refuse_unasked_identity
 from aitest_engine.loaders import Plugin, load_plugin
 from aitest_engine.loaders.answer_files import evals_in, folders_under_test
 from aitest_engine.loaders.variables import resolve_server
-from aitest_engine.models.live import WAYS_TO_A_MODEL
-from aitest_engine.models.protocol import Model
+from aitest_engine.models.protocol import WAYS_TO_A_MODEL, Model
 from aitest_engine.runtime.process import Settings
 from aitest_engine.session.dropped_skills import plugin_faults
 from aitest_engine.session.github_server import disabled_servers

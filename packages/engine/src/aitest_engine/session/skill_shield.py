@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from aitest_engine.callbacks import in_thread
 from aitest_engine.capture.events import Gap
@@ -22,9 +21,6 @@ from aitest_engine.session.setup import Setup
 from aitest_engine.session.skill_contents import contents_of, skill_contents
 from aitest_evidence import SkillDiscovery
 from aitest_evidence.mapping import map_text
-
-if TYPE_CHECKING:
-    import httpx
 
 _TEXT = "textResultForLlm"
 _REMEDY = "Keep the skill outside the working directory and writable_paths."
@@ -52,18 +48,10 @@ class SkillShield:
         return call | {"toolResult": result} if result else call
 
     def screened_event(self, raw: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The runtime reports the system prompt as it was before `screened_request`."""
+        """The runtime reports the system prompt with the evals that `Traffic` takes out of it."""
         if raw.get("type") == "system.message" and self._setup.system_prompt_lists_evals:
             return {**raw, "data": map_text(raw.get("data"), without_listed_evals)}
         return raw
-
-    def screened_request(self, request: httpx.Request) -> httpx.Request:
-        """No hook sees the system prompt, in which the active agent's skills are."""
-        if not (self._setup.system_prompt_lists_evals and b"<skill-context" in request.content):
-            return request
-        body = json.dumps(map_text(json.loads(request.content), without_listed_evals))
-        headers = [(k, v) for k, v in request.headers.multi_items() if k != "content-length"]
-        return type(request)(request.method, request.url, headers=headers, content=body)
 
     # What could not be prevented
 
@@ -71,9 +59,10 @@ class SkillShield:
         """A capture error, if a call that has run read a skill's evals."""
         if not self._setup.evals:
             return None
+        arguments = call["toolArgs"]
         file = self._giveaways.file_shown_in(call.get("toolResult", {}).get(_TEXT, ""))
         if not file and call["toolName"] in SHELL_TOOLS and self._confiner.confinement != "sandbox":
-            command = str(call["toolArgs"].get("command"))
+            command = str(arguments.get("command") if isinstance(arguments, Mapping) else arguments)
             file = next((file for name, file in self._exposed_files() if name in command), None)
         return f"The agent read {file}, which holds the answers. {_REMEDY}" if file else None
 

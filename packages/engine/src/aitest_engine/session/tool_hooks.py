@@ -21,19 +21,22 @@ from aitest_engine.runtime.sdk_permissions import ASKED_BY_RULE, ask_sdk_handler
 from aitest_engine.session.confinement import Confiner
 from aitest_engine.session.denials import Denials
 from aitest_engine.session.failures import unexpected
+from aitest_engine.session.hook_answers import BadAnswer, checked_answer
 from aitest_engine.session.intervening import Interventions, last_reply_takes_a_skill
 from aitest_engine.session.message import Message
 from aitest_engine.session.setup import Setup
 from aitest_engine.session.skill_shield import SkillShield
 from aitest_engine.session.subagent_watch import SubagentWatch
 from aitest_engine.wire.injected_errors import MARK
-from aitest_evidence import Permission, to_json_value
+from aitest_evidence import Permission
 from aitest_evidence.records.result import SKILL_TOOL
 
-Hook = Callable[[dict[str, Any], Any], Awaitable[Any]]
+Hook = Callable[[dict[str, Any], Any], Awaitable[dict[str, Any] | None]]
 
 # These only wait for a subagent, so they have no work of their own to finish.
 _WAITING_TOOLS = ("task", "read_agent", "write_agent")
+_AFTER_CALLS = ("on_post_tool_use", "on_post_tool_use_failure")
+_WITHHELD = "The output was withheld, since it could not be checked."
 
 
 @dataclass
@@ -55,8 +58,7 @@ class ToolHooks:
         interventions: Interventions,
     ) -> None:
         self._subagents, self._interventions = subagents, interventions
-        self.last_check: Callable[[], Awaitable[None]] | None = None
-        """A part of the preflight that must wait until the runtime has taken a prompt."""
+        self._last_check: Callable[[], Awaitable[None]] | None = None
         self._setup, self._confiner, self._shield = setup, confiner, shield
         self._message_in_flight = message_in_flight
         self.denials = Denials()
@@ -66,14 +68,41 @@ class ToolHooks:
     def admitted_any(self, tools: Iterable[str]) -> bool:
         return not self._admitted_tools.isdisjoint(tools)
 
+    def check_at_the_first_prompt(self, check: Callable[[], Awaitable[None]]) -> None:
+        """For a part of the preflight that must wait until the runtime has taken a prompt."""
+        self._last_check = check
+
     def for_the_sdk(self) -> dict[str, Hook]:
         hooks: dict[str, Hook] = {n: partial(self._users_hook, n) for n in self._setup.agent.hooks}
-        return hooks | {
-            "on_user_prompt_submitted": self._before_prompt,
-            "on_pre_tool_use": self._before_call,
-            "on_post_tool_use": partial(self._after_call, "on_post_tool_use"),
-            "on_post_tool_use_failure": partial(self._after_call, "on_post_tool_use_failure"),
-        }
+        hooks["on_user_prompt_submitted"] = self._before_prompt
+        hooks["on_pre_tool_use"] = self._before_call
+        hooks |= {name: partial(self._after_call, name) for name in _AFTER_CALLS}
+        return {name: partial(self._failing_closed, name, hook) for name, hook in hooks.items()}
+
+    async def _failing_closed(
+        self, name: str, hook: Hook, given: dict[str, Any], context: Any
+    ) -> dict[str, Any] | None:
+        """The SDK would swallow an exception, and go on as if there were no guards."""
+        message = self._message_in_flight()
+        try:
+            return await hook(given, context) or None
+        except Exception as error:
+            cause = f"The checks in the hook {name} failed: {error!r}"
+        agent_id = given.get("agentId")
+        message.log.note(ev.Gap(cause), agent_id)
+        message.stop(RunStopped("execution_error", cause))
+        if name == "on_user_prompt_submitted":
+            await message.hold_prompt_if_stopped(agent_id)
+            return {"decision": "block", "reason": cause}
+        if name == "on_pre_tool_use":
+            message.log.note(ev.Refused(given.get("toolCallId", ""), cause), agent_id)
+            await message.hold()
+            return _deny(cause)
+        if name in _AFTER_CALLS:
+            await message.hold()
+            # Or the conversation's next message would show it to the model.
+            return {"modifiedResult": {"textResultForLlm": _WITHHELD, "resultType": "failure"}}
+        return None
 
     async def denial(self, request: Mapping[str, Any], agent_id: str | None) -> str | None:
         """Why a request is denied, or None. The runtime asks twice about a path outside."""
@@ -95,8 +124,7 @@ class ToolHooks:
         if isinstance(handler, SdkPermissionHandler):
             handler = partial(ask_sdk_handler, handler.function)
         ask = partial(message.caller.call, handler) if handler else None
-        objection = self._confiner.objection(request)
-        permission = await decide(request, objection, ask, auto_confirm=agent.auto_confirm)
+        permission = await decide(request, self._confiner, ask, auto_confirm=agent.auto_confirm)
         message.log.note(permission, agent_id)
         if permission.decision == "denied" and (call_id := permission.call_id):
             denial = permission.reason
@@ -106,22 +134,25 @@ class ToolHooks:
                 await message.hold_if_stopped(agent_id)
         return permission
 
-    async def _users_hook(self, name: str, given: dict[str, Any], context: Any) -> Any:
+    async def _users_hook(self, name: str, given: dict[str, Any], context: Any) -> dict[str, Any]:
         message, hook = self._message_in_flight(), self._setup.agent.hooks.get(name)
         try:
-            return hook and await message.caller.call(hook, given, context)
+            return checked_answer(await message.caller.call(hook, given, context)) if hook else {}
         except CallbackError as error:
-            if name == "on_pre_tool_use":
-                return _deny(f"the hook raised {error}")
-            message.stop(RunStopped("execution_error", f"The hook {name} raised {error}"))
-            return None
+            failure = f"raised {error}"
+        except BadAnswer as error:
+            failure = f"returned {error}"
+        if name == "on_pre_tool_use":
+            return _deny(f"the hook {failure}")
+        message.stop(RunStopped("execution_error", f"The hook {name} {failure}"))
+        return {}
 
-    async def _before_prompt(self, given: dict[str, Any], context: Any) -> Any:
+    async def _before_prompt(self, given: dict[str, Any], context: Any) -> dict[str, Any]:
         message = self._message_in_flight()
-        if self.last_check and not given.get("agentId"):
+        if self._last_check and not given.get("agentId"):
             try:
-                await self.last_check()
-                self.last_check = None
+                await self._last_check()
+                self._last_check = None
             except Exception as error:
                 message.stop(unexpected(error, started=False))
         prompt = without_listed_evals(given["prompt"])  # It holds the skills of a subagent.
@@ -129,7 +160,7 @@ class ToolHooks:
             "on_user_prompt_submitted", given | {"prompt": prompt}, context
         )
         if prompt != given["prompt"]:
-            answer = {"modifiedPrompt": prompt, **(answer or {})}
+            answer.setdefault("modifiedPrompt", prompt)
         message.reserve_turn(given.get("agentId"))
         await message.hold_prompt_if_stopped(given.get("agentId"))
         return answer
@@ -138,11 +169,9 @@ class ToolHooks:
         message, tool = self._message_in_flight(), given["toolName"]
         call_id, agent_id = given["toolCallId"], given.get("agentId")
         answer = await self._users_hook("on_pre_tool_use", given, context)
-        answer = dict(answer) if isinstance(answer, Mapping) else {}
         await message.wait_in_line(call_id, agent_id)
-        if answer.get("modifiedArgs") is not None:
-            used = ev.ArgumentsUsed(call_id, to_json_value(answer["modifiedArgs"])[0])
-            message.log.note(used, agent_id)
+        if "modifiedArgs" in answer:
+            message.log.note(ev.ArgumentsUsed(call_id, answer["modifiedArgs"]), agent_id)
         if skipped := await self._why_not_to_run(message, answer, tool, call_id, agent_id):
             return skipped
         self._admitted_tools.add(tool)
@@ -160,7 +189,7 @@ class ToolHooks:
         """The answer for a call that the user's hook, a limit or a fault keeps from running."""
         takes_a_skill = last_reply_takes_a_skill(message, agent_id)
         if users.get("permissionDecision") == "deny" and (takes_a_skill or not message.stopped):
-            reason = str(users.get("permissionDecisionReason") or "Denied by a hook.")
+            reason = users.get("permissionDecisionReason") or "Denied by a hook."
             if await self._interventions.ends_the_run(message, call_id, agent_id, denial=reason):
                 message.log.note(ev.Refused(call_id, reason), agent_id)
                 await message.hold_if_stopped(agent_id)
@@ -179,7 +208,7 @@ class ToolHooks:
         await message.hold_if_stopped(agent_id)
         return _deny(MARK + error)
 
-    async def _after_call(self, name: str, given: dict[str, Any], context: Any) -> Any:
+    async def _after_call(self, name: str, given: dict[str, Any], context: Any) -> dict[str, Any]:
         message = self._message_in_flight()
         call_id, agent_id = given.get("toolCallId", ""), given.get("agentId")
         if self._setup.has_foreign_hooks:
@@ -188,11 +217,11 @@ class ToolHooks:
         if leak := self._shield.leak(given):
             message.log.note(ev.Gap(leak), agent_id)
         answer = await self._users_hook(name, given, context)
-        if isinstance(answer, Mapping) and "modifiedResult" in answer:
+        if "modifiedResult" in answer and "toolResult" in given:
             whole = ev.WholeOutput(call_id, given["toolResult"]["textResultForLlm"])
             message.log.note(whole, agent_id)
-        elif given != unscreened:
-            answer = {**(answer or {}), "modifiedResult": given["toolResult"]}
+        if given != unscreened:  # For a part that the answer lacks, the runtime keeps its own.
+            answer["modifiedResult"] = given["toolResult"] | answer.get("modifiedResult", {})
         if agent_id:  # Its log may have tokens that count against a limit.
             await self._subagents.catch_up(message)
         if self._setup.agent.stop_when:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from aitest_engine.capture.events import CONVERSATION, PromptShared, SubagentStarted, ToolsOffered
 from aitest_engine.errors import RunStopped
+from aitest_engine.guards.answers import without_listed_evals
 from aitest_engine.models.protocol import Model, Origin
 from aitest_engine.runtime.listener import RequestFacts
 from aitest_engine.session.message import Message
@@ -21,6 +22,7 @@ class Traffic:
         self, setup: Setup, model: Model, subagents: Mapping[str, SubagentStarted]
     ) -> None:
         self._agent, self._model, self._subagents = setup.agent, model, subagents
+        self._lists_evals = setup.system_prompt_lists_evals
         self._own_folders = setup.workspace, setup.scratch
         self._last_shared: dict[str | None, tuple[Message, str | None]] = {}  # By agent.
         self._tools_noted: dict[str, Message] = {}  # The last message that has each subagent's.
@@ -36,11 +38,15 @@ class Traffic:
             is_model_request,
             offered_tools,
             with_injected_errors,
+            with_texts,
         )
 
         agent, agent_id = self._agent, facts.agent_id
         try:
             message.raise_if_stopped()
+            # No hook sees the system prompt, in which the active agent's skills are.
+            if self._lists_evals and (is_model_request(request) or facts.purpose):
+                request = with_texts(request, without_listed_evals)
             if agent.faults and is_model_request(request):
                 request = with_injected_errors(request)
             if agent.share_prompt_cache and is_model_request(request):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import httpx
@@ -15,6 +15,7 @@ from aitest_engine.wire.messages import ModelRequest, Wire
 from aitest_engine.wire.prompt_cache import make_shareable
 from aitest_engine.wire.reading import Json, UnreadableRequest, decode_body, read_request, wire_of
 from aitest_evidence import RequestAudit, ToolInfo
+from aitest_evidence.mapping import map_text
 
 
 def is_model_request(request: httpx.Request) -> bool:
@@ -87,7 +88,19 @@ def _detail_slots(wire: Wire, body: Json) -> Iterator[Json]:
 
 
 def with_injected_errors(request: httpx.Request) -> httpx.Request:
-    return _with_body(request, without_denials(_decompressed(request)))
+    return _changed(request, without_denials)
+
+
+def with_texts(request: httpx.Request, change: Callable[[str], str]) -> httpx.Request:
+    return _changed(request, lambda body: msgspec.json.encode(map_text(decode_body(body), change)))
+
+
+def _changed(request: httpx.Request, change: Callable[[bytes], bytes]) -> httpx.Request:
+    try:
+        return _with_body(request, change(_decompressed(request)))
+    except UnreadableRequest as error:
+        cause = f"A model request could not be changed, so it was not sent: {error}."
+        raise RunStopped("execution_error", cause) from error
 
 
 def with_shared_prefix(
