@@ -4,6 +4,7 @@ import pytest
 
 from aitest_engine import CopilotEval, Fault, Suite, run_copilot
 from aitest_engine.testing import call, say
+from aitest_engine.wire.messages import Reply
 from support.hosted import HostedCopilot
 from support.model_server import WIRES, HttpError
 from support.probe_server import probe
@@ -95,6 +96,10 @@ TAKE, OTHER, WORK = call("skill", skill="refunds"), call("skill", skill="labels"
         ([call("skill", skill="refund")], True, 2, "Skill not found: refund"),
         ([WORK, TAKE], False, 2, "the model invoked it"),
         ([HttpError(400)], False, 1, "did not complete (execution_error)"),
+        ([shell("cat $SKILLS/*/SKILL.md")], False, 2, "showed the model its body"),
+        ([Reply(calls=(WORK,), finish_reason="content_filter")], False, 2, "was not whole"),
+        ([Reply(calls=(TAKE,), finish_reason="content_filter")], True, 1, "was not whole"),
+        ([Reply(calls=(WORK,), finish_reason="length")], False, 2, "was not whole"),
         ([WORK, shell("cat ../skills/refunds/SKILL.md")], False, 2, "opened its file directly"),
         ([shell("cat ../skills/refunds/SKILL.md")], True, 2, "opened its file directly"),
     ],
@@ -103,7 +108,8 @@ async def test_a_trigger_test_pays_only_for_the_decision(
     serve, skills, tmp_path, steps, expected, requests, failure
 ):
     server = serve([*steps, *[WORK] * 7, say("Done.")])
-    agent = served(server, skill_directories=[skills], custom_agents=[agent_named("clerk")])
+    fields = {"custom_agents": [agent_named("clerk")], "env": {"SKILLS": str(skills)}}
+    agent = served(server, skill_directories=[skills], **fields)
     with Suite("triggers", tmp_path / "out.json") as suite:
         async with suite.execution("case") as execution:
             result = await execution.skill_trigger(agent, "refunds", "It leaks.", expected=expected)

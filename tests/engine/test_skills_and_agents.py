@@ -157,7 +157,7 @@ async def test_a_plugins_failing_hook_is_recorded(tmp_path):
 @pytest.mark.parametrize("command", ["cd {} && cat SKILL.md", "cat {}/*.md"])
 async def test_a_skill_that_was_read_is_not_absent(tmp_path, command):
     skill = write_skill(tmp_path, "refunds")
-    write_skill(tmp_path, "refund")
+    write_skill(tmp_path, "refund", body="Pay back the whole amount.")
     result = await play(shell(command.format(skill)), skill_directories=[tmp_path])
     result.assert_skill_not_invoked("refund")
     with pytest.raises(AssertionError, match="directly"):

@@ -82,6 +82,10 @@ def test_absence_passes_for_what_was_offered_and_unused():
         (with_child(None), "subagent 'clerk' is incomplete"),
         (with_child(make_result(), "started"), "subagent 'clerk' is incomplete"),
         (with_child(make_result(evidence_complete=False)), "subagent 'clerk' is incomplete"),
+        (
+            with_child(make_result(success=False, stop_reason="reply_blocked"), "failed"),
+            r"subagent 'clerk', the run did not complete \(reply_blocked\)",
+        ),
         (make_result(offered=["view"]), "never offered"),
     ],
 )

@@ -272,6 +272,15 @@ async def test_a_limit_stops_the_run_and_no_absence_passes_then(case_of):
         case.verify(result)
 
 
+async def test_a_subagent_that_was_blocked_proves_no_absence(case_of):
+    blocked = {"CLERKS-JOB": [Reply(finish_reason="content_filter")]}
+    with ModelServer([task("clerk", "CLERKS-JOB"), say("Done.")], subagents=blocked) as server:
+        result = await run_copilot(served(server, custom_agents=[agent_named("clerk")]), "Go.")
+    assert result.success
+    with pytest.raises(AssertionError, match=r"'clerk', the run did not complete \(reply_blocked"):
+        case_of("scenarios", "reject_tools: [bash]").verify(result)
+
+
 async def test_a_redacted_secret_is_not_taken_for_absent(case_of):
     live = await play(say("It is hunter2hunter2, or [REDACTED:it]."), secrets=["hunter2hunter2"])
     leak, other = (

@@ -10,6 +10,7 @@ from aitest_engine.capture import events as ev
 from aitest_engine.capture.fold import Facts, fold
 from aitest_engine.guards.inventions import notice_in_order
 from aitest_engine.guards.redaction import Redactor
+from aitest_engine.guards.skill_reads import note_shown_bodies
 from aitest_engine.models.protocol import Inputs
 from aitest_evidence import EvalResult
 from aitest_evidence.redaction.scan import protect
@@ -22,7 +23,9 @@ def result_of(
 ) -> EvalResult:
     """It holds the truth, and knows what to redact when it leaves the process."""
     try:
-        result = _protected(fold(events, facts), redactor)
+        result = fold(events, facts)
+        note_shown_bodies(result)
+        result = _protected(result, redactor)
     except Exception as error:
         # A fault of ours must not lose what the run cost, nor how it ended.
         kept = [event for event in events if isinstance(event.payload, _PLAIN_EVENTS)]

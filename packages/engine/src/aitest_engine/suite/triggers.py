@@ -7,6 +7,7 @@ from dataclasses import replace
 import msgspec
 
 from aitest_engine.agent import CopilotEval, checked_agent
+from aitest_engine.capture.endings import bad_ending
 from aitest_engine.capture.fold import UNREPORTED_REMINDER
 from aitest_engine.config.interventions import SkillDecision
 from aitest_evidence import EvalResult, printable, redacted
@@ -42,6 +43,8 @@ def decision(result: EvalResult, skill: str) -> tuple[bool | None, str]:
         for call in run.tool_calls_for(SKILL_TOOL)
         if call.success and run.skill_was_invoked(str(call.arguments.get("skill")))
     ]
+    if doubt := _why_a_reply_is_no_decision(result, was_taken=skill in taken):
+        return None, doubt
     if skill in taken:
         listed = result.skill_discovery.skills if result.skill_discovery else []
         if not any(each.name == skill and each.description_sent for each in listed):
@@ -62,6 +65,19 @@ def decision(result: EvalResult, skill: str) -> tuple[bool | None, str]:
     if failed := [call for call in result.tool_calls_for(SKILL_TOOL) if call.success is False]:
         words += f". It tried {failed[0]!r}"
     return False, words
+
+
+def _why_a_reply_is_no_decision(result: EvalResult, *, was_taken: bool) -> str | None:
+    """The runtime goes on after any reply that has a call, however it ended."""
+    for _, run in result.walk():
+        replies = [turn for turn in run.turns if turn.role == "assistant"]
+        for reply in replies:
+            if (ending := bad_ending(reply.finish_reason)) is None:
+                continue
+            was_continued = not reply.tool_calls and reply is not replies[-1]
+            if not (ending[0] == "reply_cut" and (was_taken or was_continued)):
+                return f"a reply was not whole (finish_reason {reply.finish_reason!r})"
+    return None
 
 
 def assert_decision(skill: str, expected: bool, triggered: bool | None, words: str) -> None:

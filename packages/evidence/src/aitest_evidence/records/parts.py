@@ -253,6 +253,9 @@ class DiscoveredSkill(Record, kw_only=True, gc=False):
     """The hint for that command's arguments, if any."""
     description_sent: bool | None
     """4.1. Whether the description reached the model: the runtime cuts a long list."""
+    body_shown: Added[bool] = None
+    """4.2. Whether a tool's output, a subagent's too, held a part of its body, as after `cat` or
+    `grep`. An invocation does not count. Null if its file could not be read."""
 
 
 class SkillDiscovery(Record, kw_only=True):

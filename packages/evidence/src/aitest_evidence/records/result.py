@@ -63,6 +63,8 @@ _SAME_JOB = (
     {"grep", "rg"},
     {"bash", "powershell"},
 )
+# A command that can show only the names of files.
+_LISTING = re.compile(r"(ls|tree|find|dir|Get-ChildItem) (?!.*-(exec|ok))[^;&|<>`$()\n]*")
 TOKEN_USAGE_KEYS = ("prompt", "completion", "total")
 
 if TYPE_CHECKING:
@@ -403,7 +405,7 @@ def _why_tool_absence_is_unproven(result: EvalResult, name: str) -> str | None:
                 "it" if calls[0].name == name else f"this model's tool for that, {calls[0].name!r},"
             )
             return f"{_who(subagent)} called {what} {len(calls)} time(s), first as {calls[0]!r}"
-    return _why_incomplete(result) or _why_not_offered(
+    return why_incomplete(result) or _why_not_offered(
         min(names & offered, default=name), offered, "tool"
     )
 
@@ -415,7 +417,7 @@ def why_skill_absence_is_unproven(result: EvalResult, name: str) -> str | None:
     found = result.skill_discovery.skills if result.skill_discovery else []
     skills = {skill.name: skill for skill in found if skill.enabled}
     return (
-        _why_incomplete(result)
+        why_incomplete(result)
         or _why_not_offered(name, skills, "skill")
         or _why_not_the_models_choice(result, skills[name])
     )
@@ -437,7 +439,8 @@ def describe_ending(result: EvalResult) -> str:
     return f"the run did not complete ({result.stop_reason}): {excerpt(result.error, 500)}"
 
 
-def _why_incomplete(result: EvalResult) -> str | None:
+def why_incomplete(result: EvalResult) -> str | None:
+    """Why the run, or a subagent's, may not show all that its agent would have done."""
     if not result.success:
         return describe_ending(result)
     for subagent, run in result.walk():
@@ -446,6 +449,9 @@ def _why_incomplete(result: EvalResult) -> str | None:
         for child in run.subagent_invocations:
             if child.result is None or child.status == "started":
                 return f"the evidence of {_who(child.name)} is incomplete: its end was not captured"
+            # A planned stop is the whole run's, and has been judged above.
+            if not child.result.success and child.result.stop_reason != "stopped":
+                return f"for {_who(child.name)}, {describe_ending(child.result)}"
     return None
 
 
@@ -472,7 +478,15 @@ def _why_not_the_models_choice(result: EvalResult, skill: DiscoveredSkill) -> st
     named = re.compile(rf"{whole}(?![\w.-])|(?<![\w.-]){end}")
     for subagent, run in result.walk():
         for call in run.all_tool_calls:
+            if skill.body_shown is False and _only_lists(call, own):
+                continue
             targets = (str(call.arguments.get(key)) for key in ("path", "paths", "command"))
             if any(named.search(target.replace("\\", "/")) for target in targets):
                 return f"{_who(subagent)} opened its file directly, in {call!r}"
-    return None
+    return "a tool's output showed the model its body" if skill.body_shown else None
+
+
+def _only_lists(call: ToolCall, folder: PurePosixPath) -> bool:
+    if call.name == "view":
+        return PurePosixPath(str(call.arguments.get("path")).replace("\\", "/")) == folder
+    return call.name == "glob" or bool(_LISTING.fullmatch(str(call.arguments.get("command"))))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from aitest_engine.loaders.eval_files.observed import Observed, file_text
 from aitest_engine.loaders.eval_files.patterns import Pattern, Undecided
-from aitest_evidence.records.result import describe_ending
 
 Check = Callable[[Observed], str | None]
 Measure = Callable[[Observed], float | None]
@@ -157,14 +156,3 @@ def errors(seen: Observed) -> int:
 
 def calls_of(tools: Sequence[Pattern], seen: Observed) -> int:
     return sum(not tools or any(tool.is_in(call.name) for tool in tools) for call in seen.calls)
-
-
-def why_incomplete(seen: Observed) -> str | None:
-    """No check means much of a run that was cut short, or that is only partly known."""
-    for result in seen.results:
-        if not result.success:
-            return describe_ending(result)
-    for run in seen.runs:
-        if not run.evidence_complete:
-            return f"the evidence is incomplete: {run.capture_errors}"
-    return None

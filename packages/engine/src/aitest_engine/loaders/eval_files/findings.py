@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from aitest_engine.loaders.eval_files.case_plan import CasePlan
-from aitest_engine.loaders.eval_files.exact_checks import Vacuous, why_incomplete
+from aitest_engine.loaders.eval_files.exact_checks import Vacuous
 from aitest_engine.loaders.eval_files.observed import Observed
 from aitest_engine.loaders.eval_files.patterns import Undecided
 from aitest_evidence import EvalResult, EvidenceError
+from aitest_evidence.records.result import why_incomplete
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Findings:
 
 def findings_of(plan: CasePlan, results: tuple[EvalResult, ...]) -> Findings:
     seen = Observed(results)
-    faults, vacuous = list(filter(None, [why_incomplete(seen)])), []
+    # No check means much of a run that was cut short, or that is only partly known.
+    faults, vacuous = list(filter(None, map(why_incomplete, results)))[:1], []
     for text, find_fault in plan.checks:
         try:
             if fault := find_fault(seen):
