@@ -120,7 +120,7 @@ class _Charge(_Payload):
     total_nano_aiu: float | None = None
 
 
-class Usage(_Payload):
+class UsageReported(_Payload):
     model: str
     api_call_id: str | None = None
     finish_reason: str | None = None
@@ -248,10 +248,10 @@ class Compacted(_Payload):
     success: bool
     compaction_tokens_used: dict[str, Any] = {}
 
-    def usage(self) -> Usage | None:
+    def usage(self) -> UsageReported | None:
         """That of the summary's request, which has no event of its own."""
         with contextlib.suppress(msgspec.ValidationError):
-            return msgspec.convert(self.compaction_tokens_used, Usage, strict=False)
+            return msgspec.convert(self.compaction_tokens_used, UsageReported, strict=False)
         return None
 
 
@@ -388,7 +388,7 @@ _PAYLOADS: dict[str, type[Struct]] = {
     "hook.end": HookEnded,
     "assistant.message": AssistantMessage,
     "assistant.reasoning": Reasoning,
-    "assistant.usage": Usage,
+    "assistant.usage": UsageReported,
     "model.call_start": RequestStarted,
     "model.call_finished": RequestFinished,
     "model.call_failure": RequestFailed,

@@ -30,7 +30,7 @@ _Note = ev.Admitted | ev.Injected | ev.Refused | ev.ArgumentsUsed | ev.WholeOutp
 _TIME_STAMP = re.compile(r"\A<current_datetime>[^<]*</current_datetime>\n\n")
 
 
-def usage_info(usage: ev.Usage, beside_output: int = 0) -> UsageInfo:
+def usage_info(usage: ev.UsageReported, beside_output: int = 0) -> UsageInfo:
     # Where a provider sends no usage, the runtime's other counts are false zeros.
     known = usage.input_tokens is not None
     output = usage.output_tokens
@@ -226,7 +226,7 @@ class Transcript:
     # What the model said
 
     @_apply.register
-    def _usage(self, usage: ev.Usage, time: datetime | None) -> None:
+    def _usage(self, usage: ev.UsageReported, time: datetime | None) -> None:
         """This comes first of a reply's events, and is the only one that every reply has."""
         beside_output = 0
         if usage.is_of_a_reply:

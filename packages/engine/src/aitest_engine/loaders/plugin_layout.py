@@ -16,7 +16,7 @@ COPILOT_FOLDER = "com.github.copilot"
 
 
 @dataclass
-class Layout:
+class PluginLayout:
     root: Path
     manifest_file: Path | None = None
     manifest: dict[str, Any] = field(default_factory=dict)
@@ -78,15 +78,15 @@ class Layout:
         return True
 
 
-def find_layout(root: Path) -> Layout:
+def find_layout(root: Path) -> PluginLayout:
     paths = (root / name / "plugin.json" for name in _MANIFEST_FOLDERS + _FOREIGN_MANIFEST_FOLDERS)
     files = [file for file in paths if file.is_file()]
     is_skill = (root / SKILL_FILE).is_file()  # The one kind of plugin that needs no manifest.
     if not files:
-        return Layout(root, refusal=None if is_skill else "add a plugin.json with its `name`")
+        return PluginLayout(root, refusal=None if is_skill else "add a plugin.json with its `name`")
     top = root / "plugin.json"
     file = top if top in files and is_open_spec(read_json_object(top)) else files[0]
-    layout = Layout(root, file, read_json_object(file))
+    layout = PluginLayout(root, file, read_json_object(file))
     if file.parent != root and file.parent.name in _FOREIGN_MANIFEST_FOLDERS:
         remedy = f"copy {file.parent.name}/plugin.json, which Copilot does not read, to .plugin/"
         if is_skill:
@@ -103,7 +103,7 @@ def find_layout(root: Path) -> Layout:
     return layout
 
 
-def _ignore_paths_in_open_manifest(layout: Layout) -> None:
+def _ignore_paths_in_open_manifest(layout: PluginLayout) -> None:
     extensions = layout.manifest.get("extensions")
     sections = {"": layout.manifest}
     if isinstance(extensions, dict):

@@ -15,7 +15,7 @@ from aitest_engine.loaders.files import (
 from aitest_engine.loaders.front_matter import read_document
 from aitest_engine.loaders.load_errors import LoadError
 from aitest_engine.loaders.mcp import Servers, server_entries, servers_in
-from aitest_engine.loaders.plugin_layout import COPILOT_FOLDER, Layout, find_layout
+from aitest_engine.loaders.plugin_layout import COPILOT_FOLDER, PluginLayout, find_layout
 from aitest_engine.loaders.plugin_rules import (
     agent_problems,
     is_open_spec,
@@ -93,14 +93,14 @@ def load_plugin(path: StrPath) -> Plugin:
     return plugin
 
 
-def _ignore_instructions(layout: Layout) -> None:
+def _ignore_instructions(layout: PluginLayout) -> None:
     for file in (layout.root / name for name in _INSTRUCTION_FILES):
         if file.is_file():
             reason = "Copilot sends no instructions of a plugin. Move the text into a skill"
             layout.ignore(file, f"{reason}, or pass it as `instructions`.")
 
 
-def _markdown(layout: Layout, kind: str) -> list[Path]:
+def _markdown(layout: PluginLayout, kind: str) -> list[Path]:
     """The files of the `agents` or the `commands`. The runtime does not look in subfolders."""
     locations = layout.locations(kind)
     folders = dict.fromkeys((*locations, layout.root / kind, layout.root / COPILOT_FOLDER / kind))
@@ -124,12 +124,12 @@ def _markdown(layout: Layout, kind: str) -> list[Path]:
     return found
 
 
-def _ignore_faulty(layout: Layout, error: LoadError, *, broken: bool) -> None:
+def _ignore_faulty(layout: PluginLayout, error: LoadError, *, broken: bool) -> None:
     reason = f"line {error.line}: {error.problem}" if error.line else error.problem
     layout.ignore(error.path, reason, broken=broken)
 
 
-def _agents(layout: Layout) -> list[dict[str, Any]]:
+def _agents(layout: PluginLayout) -> list[dict[str, Any]]:
     agents: dict[str, dict[str, Any]] = {}
     for file in _markdown(layout, "agents"):
         name = f"{layout.name}:{stem(file, 'agent')}"
@@ -145,7 +145,7 @@ def _agents(layout: Layout) -> list[dict[str, Any]]:
     return list(agents.values())
 
 
-def _skills(layout: Layout) -> list[Skill]:
+def _skills(layout: PluginLayout) -> list[Skill]:
     locations = layout.locations("skills")
     if not locations and "skills" not in layout.settings and (layout.root / SKILL_FILE).is_file():
         if layout.follows_open_spec:
@@ -175,7 +175,7 @@ def _skills(layout: Layout) -> list[Skill]:
 
 
 def _first_source(
-    layout: Layout, kind: str, before: tuple[str, ...], after: tuple[str, ...]
+    layout: PluginLayout, kind: str, before: tuple[str, ...], after: tuple[str, ...]
 ) -> tuple[Path, dict[str, Any]] | None:
     """The one source of servers or hooks that the runtime reads: a file, or the manifest's own."""
     given = layout.settings.get(kind)
@@ -200,13 +200,13 @@ def _first_source(
     return (files[0], document) if layout.is_plain_json(files[0]) else None
 
 
-def _ignore_files(layout: Layout, names: tuple[str, ...], read: str) -> None:
+def _ignore_files(layout: PluginLayout, names: tuple[str, ...], read: str) -> None:
     for name in names:
         if (layout.root / name).is_file():
             layout.ignore(name, f"with this manifest, Copilot reads {read}. Move the file there.")
 
 
-def _servers(layout: Layout) -> Servers:
+def _servers(layout: PluginLayout) -> Servers:
     if layout.follows_open_spec:
         source = _first_source(layout, "mcpServers", ("mcp.json",), ())
         if source is None:
@@ -232,7 +232,7 @@ def _servers(layout: Layout) -> Servers:
     }
 
 
-def _usable_entries(layout: Layout, file: Path, entries: dict[str, Any]) -> dict[str, Any]:
+def _usable_entries(layout: PluginLayout, file: Path, entries: dict[str, Any]) -> dict[str, Any]:
     problems = open_server_problems if layout.follows_open_spec else server_problems
     usable = {}
     for name, entry in entries.items():
@@ -249,7 +249,7 @@ def _usable_entries(layout: Layout, file: Path, entries: dict[str, Any]) -> dict
     return usable
 
 
-def _hooks(layout: Layout) -> dict[str, Any]:
+def _hooks(layout: PluginLayout) -> dict[str, Any]:
     own_file = f"{COPILOT_FOLDER}/hooks/hooks.json"
     source = _first_source(
         layout, "hooks", (), (own_file,) if layout.follows_open_spec else _HOOK_FILES

@@ -146,7 +146,7 @@ class Connection:
         match event.payload:
             case ev.SubagentStarted() as started if event.agent_id:
                 self.subagents[event.agent_id] = started
-            case ev.Usage(accounting=accounting) if accounting:
+            case ev.UsageReported(accounting=accounting) if accounting:
                 self._markers.add(accounting.source_session_id)
             case ev.ToolCompleted(tool_call_id=call_id):
                 self._local_tools.forget_progress(call_id)

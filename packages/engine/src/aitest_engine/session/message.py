@@ -177,7 +177,7 @@ class Message:
                 self.reserve_turn(event.agent_id)  # For a request that nothing announced.
                 if self._stopped:
                     self._halt()
-            case ev.Usage() | ev.Compacted() | Answered() as paid:
+            case ev.UsageReported() | ev.Compacted() | Answered() as paid:
                 self._paid(paid, event.agent_id)
             case ev.AssistantMessage(model=str()) | ev.HookStarted() as announcement:
                 self._announced(announcement, event.agent_id)
@@ -198,12 +198,12 @@ class Message:
         self._is_idle = True
         self.log.wake()
 
-    def _paid(self, paid: ev.Usage | ev.Compacted | Answered, agent_id: str | None) -> None:
+    def _paid(self, paid: ev.UsageReported | ev.Compacted | Answered, agent_id: str | None) -> None:
         if isinstance(paid, Answered):
             if tokens := paid.tokens_beside_output:
                 model = paid.response_chunk.model or ""
                 self._count(partial(self._limits.take_more_output, model, tokens))
-        elif usage := paid if isinstance(paid, ev.Usage) else paid.usage():
+        elif usage := paid if isinstance(paid, ev.UsageReported) else paid.usage():
             self._count(partial(self._limits.take_usage, usage_info(usage)))
             if usage.is_of_a_reply:  # Not every reply has a message, but each has its usage.
                 self._turn_reserved.discard(agent_id)
@@ -243,7 +243,7 @@ class Message:
         model_events = [each for each in own if isinstance(each, Answered | History)]
         if model_events:
             return isinstance(model_events[-1], History)
-        return not any(isinstance(each, ev.Usage) for each in own)
+        return not any(isinstance(each, ev.UsageReported) for each in own)
 
     def all_agents_are_idle(self) -> bool:
         """Whether the main agent has nothing more to do, and each subagent has ended."""

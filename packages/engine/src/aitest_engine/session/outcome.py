@@ -15,7 +15,7 @@ from aitest_engine.models.protocol import Inputs
 from aitest_evidence import EvalResult
 from aitest_evidence.redaction.scan import protect
 
-_PLAIN_EVENTS = (ev.UserMessage, ev.Usage, ev.RequestStarted, ev.SubagentStarted, ev.Idle)
+_PLAIN_EVENTS = (ev.UserMessage, ev.UsageReported, ev.RequestStarted, ev.SubagentStarted, ev.Idle)
 
 
 def result_of(

@@ -18,7 +18,7 @@ MAX_SEARCHED_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True)
-class Reply:
+class NumberedReply:
     turn: Turn
     step: int
     """How many replies of the same agent came before it."""
@@ -49,15 +49,15 @@ class Observed:
         ]
 
     @cached_property
-    def replies(self) -> list[Reply]:
+    def replies(self) -> list[NumberedReply]:
         """In order. A subagent's follow the reply that started it."""
         in_scope, steps = set(map(id, self.runs)), count()
 
-        def of(run: EvalResult, steps: Iterator[int]) -> Iterator[Reply]:
+        def of(run: EvalResult, steps: Iterator[int]) -> Iterator[NumberedReply]:
             children = {child.invocation_id: child.result for child in run.subagent_invocations}
             for turn in (turn for turn in run.turns if turn.role == "assistant"):
                 if id(run) in in_scope:
-                    yield Reply(turn, next(steps))
+                    yield NumberedReply(turn, next(steps))
                 for call in turn.tool_calls:
                     if (child := children.pop(call.call_id or "", None)) is not None:
                         yield from of(child, count())
