@@ -5,15 +5,14 @@ from types import SimpleNamespace
 import pytest
 
 from aitest_evidence import generate_json, load_suite_report, merge_reports
-from support.manual import ROOT, run_pytest
+from support.manual import LEFTOVERS, ROOT, run_pytest
 
 
 @pytest.fixture(scope="session")
 def examples(tmp_path_factory):
     """A copy outside the checkout, where the examples have none of our pytest settings."""
-    leftovers = shutil.ignore_patterns("aitest-reports", "__pycache__", ".*")
     copy = tmp_path_factory.mktemp("copy") / "examples"
-    return shutil.copytree(ROOT / "examples", copy, ignore=leftovers)
+    return shutil.copytree(ROOT / "examples", copy, ignore=LEFTOVERS)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections import deque
 from importlib.resources import files
 
@@ -10,7 +11,7 @@ from nbclient import NotebookClient
 from aitest_engine.testing import call, say
 from aitest_evidence import load_suite_report
 from support.hosted import TOKEN, HostedCopilot
-from support.manual import run_pytest, run_python
+from support.manual import LEFTOVERS, run_pytest, run_python
 
 LUNA = "gpt-5.6-luna"
 WITHOUT_PYTEST = """
@@ -67,15 +68,18 @@ def test_every_example_runs_scripted_and_says_so(examples, scripted):
     assert scripted.path.name in scripted.output
 
 
-def test_every_example_withstands_the_challenge(examples, scripted, tmp_path):
+def test_every_example_replays_elsewhere_and_withstands_the_challenge(examples, scripted, tmp_path):
+    replayed = tmp_path / "replayed.json"
     process = run_pytest(
-        examples,
+        shutil.copytree(examples, tmp_path / "another one", ignore=LEFTOVERS),
         f"--aitest-replay={scripted.path}",
         "--aitest-challenge",
-        f"--aitest-json={tmp_path / 'replayed.json'}",
+        f"--aitest-json={replayed}",
     )
     assert process.returncode == 0, process.stdout
     assert "tried against the sham models" in process.stdout
+    sources = [entry.eval_result.source for entry in load_suite_report(replayed).tests]
+    assert sources == ["replay"] * scripted.report.total
 
 
 # The script of skill_evals calls `create`, a tool that Copilot does not give to gpt-5.6-luna.

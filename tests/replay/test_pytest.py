@@ -5,8 +5,6 @@ import shutil
 import pytest
 
 from aitest_engine.testing import call, say
-from aitest_evidence import load_suite_report
-from support.manual import ROOT, run_pytest
 from support.model_server import ModelServer
 from support.pytest_project import Project
 from support.runs import shell
@@ -189,17 +187,3 @@ def test_a_mistake_in_the_options_is_a_usage_error(tmp_path, arguments, message)
     assert finished.status == pytest.ExitCode.USAGE_ERROR
     assert message in finished.output
     assert (tmp_path / "old.json").read_text(encoding="utf-8") == "{}"
-
-
-def test_every_example_replays_from_another_folder(tmp_path):
-    leftovers = shutil.ignore_patterns("aitest-reports", "__pycache__", ".*")
-    recorded, replayed = tmp_path / "recorded.json", tmp_path / "replayed.json"
-    for folder, options in {
-        "first": [f"--aitest-json={recorded}"],
-        "another one": [f"--aitest-replay={recorded}", f"--aitest-json={replayed}"],
-    }.items():
-        copy = shutil.copytree(ROOT / "examples", tmp_path / folder, ignore=leftovers)
-        process = run_pytest(copy, "--rootdir=.", *options)
-        assert process.returncode == 0, process.stdout
-    sources = [entry.eval_result.source for entry in load_suite_report(replayed).tests]
-    assert sources == ["replay"] * load_suite_report(recorded).total != []
