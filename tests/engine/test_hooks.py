@@ -1,11 +1,15 @@
 """No fault in a hook, the user's or ours, lets a run go on without its guards."""
 
+import asyncio
 import json
 
 import pytest
 
 from aitest_engine import open_session, run_copilot
+from aitest_engine.capture.events import AssistantMessage
 from aitest_engine.session.confinement import Confiner
+from aitest_engine.session.message import Message
+from aitest_engine.session.tool_hooks import ToolHooks
 from aitest_engine.testing import call, say
 from support.machines import write_files
 from support.runs import assert_whole, play, savable, served, shell, write_skill
@@ -89,6 +93,31 @@ async def test_a_fault_of_ours_in_a_hook_stops_the_message(
         assert result.file_exists("a") is ran
         assert (await chat.send("Go on.")).final_response == "Done."
     assert not any("4711" in each.text for each in server.requests[-1].messages)
+
+
+async def test_the_hook_after_a_broken_call_may_overtake_its_reply(monkeypatch):
+    """The runtime does this now and then, on a busy machine."""
+    receive, after_call, held, overtaken = Message.receive, ToolHooks._after_call, [], []
+
+    def hold_from_the_reply_on(message, event):
+        if not overtaken and (held or isinstance(event.payload, AssistantMessage)):
+            held.append((message, event))
+        else:
+            receive(message, event)
+
+    def deliver():
+        overtaken.append(True)
+        for each in held:
+            receive(*each)
+
+    async def overtaking(*arguments):
+        asyncio.get_running_loop().call_soon(deliver)
+        return await after_call(*arguments)
+
+    monkeypatch.setattr(Message, "receive", hold_from_the_reply_on)
+    monkeypatch.setattr(ToolHooks, "_after_call", overtaking)
+    assert_whole(await play(call("view", '{"path": "cut of')))
+    assert overtaken
 
 
 async def test_only_an_approved_command_is_set_up_and_it_is_denied_if_that_fails(monkeypatch):

@@ -50,6 +50,7 @@ class Message:
         # By agent, since two may use the same call id.
         self._waiting_calls: dict[str | None, list[str]] = defaultdict(list)
         self._running_calls: set[tuple[str | None, str]] = set()
+        self._let_run: set[tuple[str | None, str]] = set()  # With those that only wait.
         self._calls_unlisted: set[str | None] = set()
         self._hooks_released = anyio.Event()
 
@@ -228,6 +229,7 @@ class Message:
     def _completed(self, call_id: str, agent_id: str | None) -> None:
         """A call that was denied, or does not exist, ends without a hook."""
         self._leave_line(call_id, agent_id)
+        self._let_run.discard((agent_id, call_id))
         if (agent_id, call_id) in self._running_calls:
             self.call_ran(call_id, agent_id)
             if self._stopped and not self._running_calls:
@@ -277,6 +279,15 @@ class Message:
         self._leave_line(call_id, agent_id)
         self.log.wake()
 
+    async def wait_for_its_reply(self, call_id: str, agent_id: str | None) -> None:
+        """A call with broken arguments has no hook before it, so it has not waited in line, and
+        the hook after it can overtake the reply that asked for it.
+        """
+        call = agent_id, call_id
+        await self.log.catch_up(
+            lambda: call in self._let_run or call_id in self._waiting_calls[agent_id]
+        )
+
     def _leave_line(self, call_id: str, agent_id: str | None) -> None:
         with suppress(ValueError):
             self._waiting_calls[agent_id].remove(call_id)
@@ -293,6 +304,7 @@ class Message:
 
     def let_run(self, call_id: str, agent_id: str | None, *, only_waits: bool = False) -> None:
         self.log.note(ev.Admitted(call_id), agent_id)
+        self._let_run.add((agent_id, call_id))
         if not only_waits:
             self._running_calls.add((agent_id, call_id))
 

@@ -211,6 +211,8 @@ class ToolHooks:
     async def _after_call(self, name: str, given: dict[str, Any], context: Any) -> dict[str, Any]:
         message = self._message_in_flight()
         call_id, agent_id = given.get("toolCallId", ""), given.get("agentId")
+        if "error" in given:
+            await message.wait_for_its_reply(call_id, agent_id)
         if self._setup.has_foreign_hooks:
             message.log.note(ev.ArgumentsUsed(call_id, given["toolArgs"]), agent_id)
         unscreened, given = given, self._shield.screened(given)
