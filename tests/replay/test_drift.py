@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import replace
+from itertools import permutations
 
 import pytest
 
@@ -17,6 +18,7 @@ from aitest_engine import (
     run_copilot,
     run_many,
 )
+from aitest_engine.models.replay.hook_texts import HookTexts
 from aitest_engine.models.replay.paring import pared
 from aitest_engine.testing import call, say
 from aitest_evidence import ImageContent, TestReport, build_suite_report, load_suite_report
@@ -215,6 +217,76 @@ async def test_what_a_hook_tells_the_model_is_compared(hook, key):
     assert_replayed(await replay(recorded, telling("Be kind.", "made-up-second")))
     changed = await replay(recorded, telling("Be curt.", "made-up-first"))
     assert_drift(changed, "What a hook tells the model has changed", "Be curt.")
+
+
+async def test_a_hooks_text_is_compared_in_a_run_that_we_ended():
+    def telling(text, **ending):
+        hooks = {
+            "on_session_start": lambda *_: {"additionalContext": text},
+            "on_post_tool_use": lambda *_: {"additionalContext": "Go on."},
+        }
+        return scripted(shell("true"), shell("pwd"), hooks=hooks, **ending)
+
+    for ending in ({"stop_when": lambda call: "/" in call.result}, {"max_turns": 2}):
+        recorded = await run_copilot(telling("Be kind.", **ending), "Go.")
+        same = await replay(recorded, telling("Be kind.", **ending))
+        assert same.stop_reason == recorded.stop_reason != "completed", same.error
+        assert_drift(await replay(recorded, telling("Be curt.", **ending)), "hook", "Be curt.")
+
+
+async def test_a_hooks_reason_to_go_on_is_compared():
+    def insisting(reason):
+        answers = [None, {"decision": "block", "reason": reason}]
+        return scripted(say("Ready."), hooks={"on_agent_stop": lambda *_: answers.pop()})
+
+    recorded = await record(insisting("Run the tests."))
+    assert_replayed(await replay(recorded, insisting("Run the tests.")))
+    assert_drift(await replay(recorded, insisting("Push it.")), "-Run the tests.\n+Push it.")
+
+
+async def test_a_run_that_is_stopped_sooner_than_its_recording_is_drift():
+    agent = scripted(
+        shell("echo $STATE"),
+        shell("echo paid"),
+        env={"STATE": "open"},
+        stop_when=lambda call: "paid" in call.result,
+    )
+    result = await replay(await run_copilot(agent, "Go."), replace(agent, env={"STATE": "paid"}))
+    assert_drift(result, "used 1 of its 2 replies")
+
+
+async def test_a_comparison_that_breaks_is_drift(monkeypatch):
+    recorded = await record(scripted())
+    monkeypatch.setattr(HookTexts, "difference", None)
+    assert_drift(await replay(recorded, scripted()), "could not be compared")
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "audio", "mimeType": "audio/wav", "data": "UklGRg=="},
+        {"type": "resource", "resource": {"uri": "file:///a", "blob": "T25l"}},
+    ],
+    ids=["audio", "file"],
+)
+async def test_a_part_that_a_result_gains_or_loses_is_drift(part):
+    plain = [{"type": "text", "text": "Here."}]
+    agent = scripted(call("p-raw", result={"content": plain}), mcp_servers={"p": probe()})
+
+    def giving(content):
+        changed = {"modifiedArgs": {"result": {"content": content}}}
+        return replace(agent, hooks={"on_pre_tool_use": lambda *_: changed})
+
+    for then, now in permutations([plain, [*plain, part]]):
+        assert_drift(await replay(await record(giving(then)), giving(now)), "is not what the model")
+
+
+async def test_a_tool_that_its_server_added_during_the_run_replays():
+    steps = call("p-add_tool", name="late"), call("p-late", value="hi")
+    agent = scripted(*steps, mcp_servers={"p": probe(PROBE_GROWS="1")})
+    recorded = await record(agent)
+    assert recorded.all_tool_calls[-1].result == "hi"
+    assert_replayed(await replay(recorded, agent))
 
 
 async def test_a_number_that_git_shows_from_a_file_is_compared():

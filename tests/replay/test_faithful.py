@@ -456,7 +456,7 @@ async def test_audio_and_binary_resources_replay_and_are_compared():
     made.parts[0].data, made.parts[2].text = b"RIFX", "Two"
     assert_drift(await replay(recorded, agent), "audio or binary content differs", "-Two\n+One")
     # As schema 4.1 has it.
-    made.parts, recorded.evidence_complete = None, False
+    made.parts, made.injected, recorded.evidence_complete = None, None, False
     recorded.capture_errors = ["The call: binary content of type audio/wav is not kept"]
     assert_replayed(await replay(recorded, agent))
 

@@ -3,7 +3,8 @@
 It speaks the protocol by hand, since the official package starts slowly and refuses to send
 malformed results. PROBE_START chooses how it starts: `slow`, `hang` or `crash`. PROBE_TOOLS
 names tools, with commas between them, to have in place of the usual ones. PROBE_INSTRUCTIONS has
-its instructions, and PROBE_FIRST_TOOL has JSON to add to the first tool's definition.
+its instructions, and PROBE_FIRST_TOOL has JSON to add to the first tool's definition. With
+PROBE_GROWS it has `add_tool`.
 
 Any tool also takes `notify`, a list of notifications to send first; `ask`, a request to put to the
 client; and `error`, a protocol error to answer with.
@@ -53,6 +54,12 @@ def slow(seconds):
 def die(words=""):
     print(words, end="", file=sys.stderr, flush=True)
     os._exit(3)
+
+
+def add_tool(name):
+    TOOLS[name] = TOOLS["echo"]
+    notify("tools/list_changed", {}, None)
+    return {"content": [text("added")]}
 
 
 TOOLS = {
@@ -143,6 +150,8 @@ if __name__ == "__main__":
             file.write(str(os.getpid()))
     if names := os.environ.get("PROBE_TOOLS"):
         TOOLS = dict.fromkeys(names.split(","), TOOLS["echo"])
+    if os.environ.get("PROBE_GROWS"):
+        TOOLS["add_tool"] = add_tool
     match os.environ.get("PROBE_START"):
         case "crash":
             sys.exit("probe: the database is missing")

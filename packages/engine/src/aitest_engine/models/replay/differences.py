@@ -73,7 +73,10 @@ class Outputs:
         # The whole output first, since a preview may have only the start of a secret.
         for old, new in dict.fromkeys([(then.result, now.result), (seen(then), seen(now))]):
             translation.placeholders.shown(translation.text(old or ""), new or "")
-        texts = self._differing_texts(then, now) or self._differing_resources(then, now)
+        has_parts = then.injected is not None  # Schema 4.1 has neither field.
+        texts = self._differing_texts(then, now)
+        if has_parts and not texts:
+            texts = self._differing(_unseen_text(then), _unseen_text(now), now, unordered=False)
         changes = []
         if _outcome(then) != _outcome(now):
             changes.append(f"It {_outcome(then)} then, and {_outcome(now)} now.")
@@ -82,7 +85,7 @@ class Outputs:
                 f"Its images differ ({len(then.images)} then, {len(now.images)} now). They are"
                 " compared byte for byte."
             )
-        if then.parts is not None and _binaries(then) != _binaries(now):
+        if has_parts and _binaries(then) != _binaries(now):
             changes.append("Its audio or binary content differs. That is compared byte for byte.")
         translation.learn(seen(then), translation.redactor.text(seen(now)), self._ignore)
         translation.learn(seen(then), seen(now), [_MADE_UP_NAME], kind="id")
@@ -123,16 +126,6 @@ class Outputs:
         if _is_previewed(then) != _is_previewed(now) and then.result not in (None, now.result):
             old, new = then.result or "", now.result or ""
         return self._differing(old, new, now, unordered=unordered)
-
-    def _differing_resources(self, then: ToolCall, now: ToolCall) -> _Texts | None:
-        """A binary resource in UTF-8 is saved as text, even if the model is not shown it."""
-        for old, new in zip(then.parts or (), now.parts or (), strict=False):
-            is_unseen = old.type == "resource" and old.text and old.seen is False
-            if is_unseen and (
-                texts := self._differing(old.text or "", new.text or "", now, unordered=False)
-            ):
-                return texts
-        return None
 
     def _differing(self, old: str, new: str, call: ToolCall, *, unordered: bool) -> _Texts | None:
         translation = self._translation
@@ -203,6 +196,13 @@ def _in_order(text: str) -> str:
 
 def _binaries(call: ToolCall) -> list[tuple[str | None, bytes]]:
     return [(part.media_type, part.data) for part in call.parts or () if part.data is not None]
+
+
+def _unseen_text(call: ToolCall) -> str:
+    """That of resources which the model was not shown, such as binary ones that are UTF-8."""
+    shown = (call.result or "") if _is_previewed(call) else seen(call)
+    resources = (part for part in call.parts or () if part.type == "resource")
+    return "\n".join(part.text for part in resources if part.text and part.text not in shown)
 
 
 def _outcome(call: ToolCall) -> str:

@@ -56,8 +56,7 @@ def objection_to(
     if cause := mismatch(recorded, previous, agent, digests, inputs):
         keys = changed_keys(then, digests)
         return Objection(cause, diffs=input_diffs(keys, recorded, inputs, agent, translation))
-    tools = [tool.name for tool in inputs.tools]
-    cause = missing_tool(recorded, tools) or placeholders.objection(recorded)
+    cause = missing_tool(recorded, inputs) or placeholders.objection(recorded)
     return Objection(cause, _ONLY_LIVE) if cause else None
 
 

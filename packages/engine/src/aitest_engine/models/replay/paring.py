@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from aitest_engine.errors import LIMITS
 from aitest_engine.models.replay.placeholders import was_redacted
-from aitest_engine.models.replay.recorded import system_prompt_of
+from aitest_engine.models.replay.recorded import system_prompt_of, turns_of_hooks
 from aitest_engine.models.replay.tool_effects import effect_alone
 from aitest_evidence import EvalResult, McpServerStatus, SuiteReport, TestReport, ToolInfo, Turn
 
@@ -35,10 +35,11 @@ def pared(entry: TestReport) -> TestReport:
 def _pared(run: EvalResult) -> EvalResult:
     # Prompts show where the model saw a secret, for which a replay must find today's.
     shows_a_secret = was_redacted(run, "effective_system_prompt")
+    timed = set(map(id, turns_of_hooks(run.turns)))
     return replace(
         run,
         effective_system_prompt=str(run.effective_system_prompt) if shows_a_secret else None,
-        turns=[_pared_turn(turn, run) for turn in run.turns],
+        turns=[_pared_turn(turn, run, is_timed=id(turn) in timed) for turn in run.turns],
         input_digests=run.input_digests
         and {key: short_digest(digest) for key, digest in run.input_digests.items()},
         permissions=[
@@ -60,12 +61,12 @@ def _pared(run: EvalResult) -> EvalResult:
     )
 
 
-def _pared_turn(turn: Turn, run: EvalResult) -> Turn:
+def _pared_turn(turn: Turn, run: EvalResult, *, is_timed: bool) -> Turn:
     return replace(
         turn,
         model_view=None if turn.role == "user" and not run.redactions else turn.model_view,
         tool_calls=[replace(call, structured_content=None) for call in turn.tool_calls],
-        started_at=turn.started_at if turn.role == "hook" else None,
+        started_at=turn.started_at if is_timed else None,
     )
 
 

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from aitest_engine.callbacks import in_thread
@@ -149,7 +150,10 @@ class RecordingPlayer(StandIn):
         self._starting_files.append(StartingFiles(inputs.folders, self._last_ended, started, then))
 
     def ending(self, stopped: RunStopped | None) -> RunStopped | None:
-        stopped = self._drift_at_the_end(stopped) or stopped
+        try:
+            stopped = self._drift_at_the_end(stopped) or stopped
+        except Exception as error:  # Or a run that was never compared would pass.
+            stopped = drift(f"The run could not be compared with its recording: {error!r}.")
         self._message.log.add(*map(ev.Event, self._translation.values.take_replacements()))
         self._last_ended = time.time()
         if stopped and stopped.reason == "replay_drift" and self._live_if_changed:
@@ -168,18 +172,28 @@ class RecordingPlayer(StandIn):
         if now != then and now in ("completed", "timeout", *HELD_ENDINGS):
             cause = f" {stopped.message}" if stopped else ""
             return drift(f"The run ended with {now}, and its recording with {then}.{cause}")
-        unstarted = (track for tracks in self._unstarted.values() for track in tracks)
-        for track in (*self._tracks.values(), *unstarted):
-            if now == "completed" and track.played < len(track.turns):
+        if now != then:  # It failed, and its own error says why.
+            return None
+        for track in self._tracks_to_finish(now):
+            if track.played < len(track.turns):
                 return drift(
                     f"The run ended earlier than its recording: {track.label} used"
                     f" {track.played} of its {len(track.turns)} replies."
                 )
         if now == "completed":
             changed = self._hooks.difference()
-            if changed := changed or self._fixed_value(self._translation.values.take_unproven()):
-                return drift(f"{_HOOK_CHANGED}\n{changed}")
+        else:
+            started = {agent_id: track.recorded for agent_id, track in self._tracks.items()}
+            changed = self._hooks.difference_so_far(started)
+        if changed := changed or self._fixed_value(self._translation.values.take_unproven()):
+            return drift(f"{_HOOK_CHANGED}\n{changed}")
         return None
+
+    def _tracks_to_finish(self, ending: str) -> list[Track]:
+        """How far subagents get before we end a run is a matter of timing."""
+        if ending != "completed":
+            return [self._tracks[None]] if ending == "stopped" else []
+        return [*self._tracks.values(), *chain.from_iterable(self._unstarted.values())]
 
     def _fixed_value(self, pairs: list[Pair]) -> str | None:
         objections = (files.objection(pairs) for files in self._starting_files if pairs)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from aitest_engine.models.replay.times import Span
-from aitest_evidence import EvalResult, SuiteReport, ToolCall
+from aitest_evidence import EvalResult, SuiteReport, ToolCall, Turn
 from aitest_evidence.records.tool_names import TOOL_SEARCH
 
 _BEFORE_A_FILE, _AFTER_A_FILE = "<custom_instruction>\n", "\n</custom_instruction>"
@@ -69,10 +69,16 @@ def seen(call: ToolCall) -> str:
     return (call.result or "") if call.model_view is None else call.model_view
 
 
+def turns_of_hooks(turns: Sequence[Turn]) -> list[Turn]:
+    """A hook that keeps an agent from stopping gives its reason as a further prompt."""
+    prompt = next((turn for turn in turns if turn.role == "user"), None)
+    return [turn for turn in turns if turn.role in ("hook", "user") and turn is not prompt]
+
+
 def told_by_tools_and_hooks(result: EvalResult) -> Iterator[str]:
     for _, run in result.walk():
         yield from map(seen, run.all_tool_calls)
-        yield from (turn.content for turn in run.turns if turn.role == "hook")
+        yield from (turn.content for turn in turns_of_hooks(run.turns))
 
 
 def searched_for_tools(result: EvalResult) -> bool:

@@ -21,7 +21,7 @@ class Track:
     """The replies of one agent to one message, and how far they have been played."""
 
     def __init__(self, recorded: EvalResult, label: str, read_by: str | None = None) -> None:
-        self._recorded, self.label = recorded, label
+        self.recorded, self.label = recorded, label
         self.read_by = read_by
         """For a background subagent, the call that was waiting for its answer."""
         self.turns = [turn for turn in recorded.turns if turn.role == "assistant"]
@@ -33,9 +33,9 @@ class Track:
     def told_before_next_reply(self) -> list[str]:
         """What the runtime itself added since the latest reply, such as a skill's body."""
         start = self._places[self.played - 1] if self.played else 0
-        turns = self._recorded.turns[start : self._places[self.played]]
+        turns = self.recorded.turns[start : self._places[self.played]]
         texts = [turn.content if turn.role == "system" else turn.model_view for turn in turns]
-        first = None if self.played else self._recorded.effective_system_prompt
+        first = None if self.played else self.recorded.effective_system_prompt
         return [text for text in (first, *texts) if text]
 
     @property
@@ -44,7 +44,7 @@ class Track:
         return self.turns[self.played - 1].tool_calls if self.played else []
 
     def next_reply(self, request: ModelRequest, translation: Translation) -> Reply:
-        index, recorded = self.played, self._recorded
+        index, recorded = self.played, self.recorded
         self.played += 1
         turn, place = self.turns[index], f"turns[{self._places[index]}]"
         usage = recorded.usage[index] if index < len(recorded.usage) else None
@@ -71,11 +71,11 @@ class Track:
         return "length" if is_followed and turn.content and not turn.tool_calls else None
 
     def _reasoning(self, index: int) -> list[str]:
-        traces, turns = self._recorded.reasoning_traces, self._recorded.reasoning_turns
+        traces, turns = self.recorded.reasoning_traces, self.recorded.reasoning_turns
         if turns is None:  # 4.1 keeps the order of reasoning, but not the reply of each part.
             return traces[index : None if index == len(self.turns) - 1 else index + 1]
         pairs = zip(traces, turns, strict=True)
-        return [text for text, at in pairs if self._recorded.turns[at] is self.turns[index]]
+        return [text for text, at in pairs if self.recorded.turns[at] is self.turns[index]]
 
 
 def _call(call: ToolCall, tools: Sequence[ToolInfo], translation: Translation) -> Call:

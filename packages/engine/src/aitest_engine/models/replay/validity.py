@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import HELD_ENDINGS, LIMITS
@@ -91,10 +91,12 @@ def mismatch(
     return None
 
 
-def missing_tool(recorded: EvalResult, tools: Collection[str]) -> str | None:
+def missing_tool(recorded: EvalResult, inputs: Inputs) -> str | None:
     """Why a recording whose inputs have not changed still lacks a tool."""
     offered = {tool.name for tool in recorded.available_tools or ()} - {TOOL_SEARCH}
-    if missing := sorted((recorded.tool_names_called & offered).difference(tools)):
+    servers = {server.name for server in inputs.servers}  # These may add tools during the run.
+    called = {call.name for call in recorded.all_tool_calls if call.mcp_server not in servers}
+    if missing := sorted((called & offered) - {tool.name for tool in inputs.tools}):
         return (
             f"The recording of this run cannot be replayed: it uses {missing[0]!r}, a tool of"
             " Copilot's own that this runtime does not offer without a login."
