@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from aitest_engine import CopilotEval, Suite, run_copilot
+from aitest_engine import CopilotEval, Harness, Suite, run_copilot
 from aitest_engine.testing import ScriptedModel, Usage, call, say
 from aitest_engine.wire.messages import Reply
 from aitest_evidence import EvidenceError, build_suite_report, load_suite_report
@@ -48,6 +48,9 @@ async def test_no_gate_forgives_a_failure_without_a_run(path):
             raise KeyError("lamp")
     assert not suite.passed
     assert "broken failed without a run: KeyError: 'lamp'" in suite.summary()
+    with Suite("shards", path.with_name("all.json"), min_pass_rate=0) as merged:
+        merged.include([load_suite_report(path)])
+    assert not merged.passed
 
 
 async def test_a_cancelled_suite_saves_its_run_in_flight(path, serve):
@@ -168,9 +171,10 @@ async def test_a_budget_that_cannot_be_measured_fails_the_suite(path):
             "the baseline has nothing to compare",
         ),
         (HttpError(402), "3 outages", "the baseline has nothing to compare"),
+        (HttpError(404), "3/3 then and 0/3 now", "a regression against the baseline"),
         (HttpError(400), "3/3 then and 0/3 now", "a regression against the baseline"),
     ],
-    ids=["broken off", "no quota", "bad request"],
+    ids=["broken off", "no quota", "no such model", "bad request"],
 )
 async def test_no_failure_of_a_provider_passes_a_baseline(path, serve, step, line, objection):
     passed = (
@@ -183,7 +187,7 @@ async def test_no_failure_of_a_provider_passes_a_baseline(path, serve, step, lin
             async with suite.execution("case", iteration) as execution:
                 assert await execution.run(agent, "Go.")
     assert line in suite.summary()
-    assert (suite.passed, suite.objections()) == (False, [objection])
+    assert (suite.passed, suite.verdict().objections) == (False, [objection])
 
 
 async def test_a_case_that_ignores_its_model_is_named(path):
@@ -194,3 +198,108 @@ async def test_a_case_that_ignores_its_model_is_named(path):
     assert [line for line in suite.summary().splitlines() if line.startswith("warning")] == [
         "warning: counted under two, but ran on one: case[two]. Give the agent model=aitest_model."
     ]
+
+
+async def test_the_verdict_is_true_inside_the_block(path):
+    with Suite("lamp", path) as suite:
+        async with suite.execution("going"):
+            assert suite.verdict().objections == ["executions that have not ended: 1"]
+        await trial(suite, "case", None, False)
+        assert not suite.passed
+        assert suite.summary().splitlines()[-2:] == [
+            f"evidence, not yet saved: {path}",
+            "verdict: FAILED (failures that no gate forgives: 1)",
+        ]
+
+
+async def test_a_baseline_of_other_names_fails(path):
+    old = SavedEntry(name="before", outcome="passed", eval_result=make_result())
+    with Suite("lamp", path, baseline=build_suite_report([old], "old")) as suite:
+        await trial(suite, "renamed", None, True)
+    assert suite.verdict().objections == ["the baseline has nothing to compare"]
+
+
+def test_passes_on_incomplete_evidence_are_named(path):
+    def entry(number):
+        result = make_result(run_id=str(number), capture_errors=["The agent read the answers."])
+        return SavedEntry(name=f"case {number}", outcome="passed", eval_result=result)
+
+    with Suite("lamp", path) as suite:
+        suite.include([build_suite_report(map(entry, range(12)), "shard")])
+    named = [line for line in suite.summary().splitlines() if "evidence is incomplete" in line]
+    assert len(named) == 10
+    assert "case 0" in named[0]
+    assert "The agent read the answers." in named[0]
+    assert "and 2 more cases with capture_errors" in suite.summary()
+
+
+async def test_every_run_from_another_thread_or_between_executions_is_saved(path):
+    def elsewhere():
+        asyncio.run(run_copilot(scripted(), "Go."))
+
+    loop = asyncio.get_running_loop()
+    with Suite("lamp", path) as suite:
+        async with suite.execution("alone"):
+            await loop.run_in_executor(None, elsewhere)
+        await run_copilot(scripted(), "Go.")
+        assert suite.passed
+        async with suite.execution("one"), suite.execution("two"):
+            await loop.run_in_executor(None, elsewhere)
+    report = load_suite_report(path)
+    assert [(entry.name, entry.outcome) for entry in report.tests] == [
+        ("alone", "passed"),
+        *[("(outside any execution)", "skipped")] * 2,
+    ]
+    assert (suite.passed, "several executions were open" in report.errors[0]) == (False, True)
+
+
+def costing(tokens):
+    return CopilotEval(provider=ScriptedModel([say("Yes.", usage=Usage(tokens - 1, 1))]))
+
+
+async def test_a_refusal_by_the_budget_is_reported_for_any_call(path):
+    with Suite("lamp", path, max_tokens=10) as suite:
+        async with suite.execution("case") as execution:
+            await execution.run(costing(10), "Go.")
+        await run_copilot(costing(10), "Go.", harness=Harness())
+    assert suite.verdict().objections == ["the budget was reached"]
+    assert load_suite_report(path).complete is False
+
+
+async def test_a_budget_cuts_off_the_suites_inside_it_and_none_around_it(path, tmp_path):
+    async def nested(outer_budget, inner_budget):
+        outer = Suite("outer", path, max_tokens=outer_budget)
+        with outer, Suite("inner", tmp_path / "inner.json", max_tokens=inner_budget) as inner:
+            for name in "ab":
+                async with inner.execution(name) as execution:
+                    await execution.run(costing(10), "Go.")
+        return outer.passed, inner.passed
+
+    assert await nested(10, 100) == (False, False)
+    assert await nested(100, 10) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("steps", "budget", "started"),
+    [("hang reply", 9000, 1), ("reply hang reply", 3300, 2), ("reply hang reply", 3301, 3)],
+    ids=["nothing to go by", "twice the largest reply", "room for it"],
+)
+async def test_a_request_without_a_reply_is_not_free(path, serve, steps, budget, started):
+    with Suite("lamp", path, max_tokens=budget) as suite:
+        for number, step in enumerate(steps.split(), 1):
+            server = serve([Hang()] if step == "hang" else [HttpError(429), say("Yes.")])
+            async with suite.execution("case", number) as execution:
+                run = asyncio.create_task(execution.run(served(server), "Go."))
+                await until(lambda: server.hanging.is_set() or run.done())  # noqa: B023
+            await run  # The end of the block has broken off the one that hangs.
+    assert load_suite_report(path).total == started
+    assert suite.passed is (started == 3)
+
+
+async def test_cases_that_differ_in_an_agents_secret_are_not_pooled_unnoticed(path):
+    with Suite("lamp", path) as suite:
+        for secret in ("hunter2x9", "other77zz"):
+            async with suite.execution(f"case[{secret}]") as execution:
+                await execution.run(scripted(secrets=[secret]), "Go.")
+    assert not suite.passed
+    assert "Several cases are saved as case[[REDACTED:secrets.0]]" in suite.summary()

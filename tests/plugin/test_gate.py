@@ -65,7 +65,11 @@ def test_only_the_failed_eval_is_forgiven(project, workers):
     assert "4 failed, 1 passed" in run.output
     assert "2 errors" in run.output
     assert "still failing: 5" in run.output
-    assert run.summary[-1] == "verdict: FAILED (failures that no gate forgives: 5)"
+    assert run.summary[-1] == (
+        "verdict: FAILED (see the errors above; failures that no gate forgives: 5)"
+    )
+    (error,) = run.report.errors  # So that a merge of shards fails too.
+    assert "::test_before_its_run failed without a run: AssertionError" in error
     assert run.status == 1
 
 

@@ -123,6 +123,10 @@ def test_a_budget_stops_the_suite_and_resuming_ends_it(project, budget, workers)
     assert all("iter-1" in line for line in first[:6])
     assert rates(run.report) == [("a", 1, 1), ("b", 1, 0), ("c", 1, 1)]
 
+    if not workers:
+        nothing = project.run("-k", "no_such_test", "--aitest-min-pass-rate=0", RESUME)
+        assert (nothing.status, nothing.report.complete) == (5, False), nothing.output
+
     again = project.run(*options, RESUME, env=FAIL_ONE)
     assert (again.status, again.report.complete, again.report.errors) == (0, True, []), again.output
     assert rates(again.report) == RATES
@@ -158,6 +162,22 @@ def test_what_cannot_be_resumed_is_refused(project):
     for option, words in ((RESUME, "it tested the commit"), ("--aitest-resume=typo", "nothing to")):
         run = project.run(*CASES, option)
         assert (run.status, words in run.output) == (pytest.ExitCode.USAGE_ERROR, True), run.output
+
+
+def test_cases_that_differ_in_a_password_stay_apart_and_are_resumed(tmp_path):
+    source = """
+import pytest
+from agents import scripted
+@pytest.mark.parametrize("url", ["db://app:hunter2x9@db/x", "db://app:other77zz@db/x"])
+async def test_url(copilot_eval, url):
+    assert await copilot_eval(scripted(), "Go.")
+"""
+    project = Project(tmp_path, test_it=source)
+    project.run("test_it.py::test_url[db://app:other77zz@db/x]")
+    run = project.run(RESUME)
+    name = "test_it.py::test_url[db://app:[REDACTED:found.url-password]@db/x]"
+    assert [entry.name for entry in run.report.tests] == [name, f"{name} #2"]
+    assert (run.status, "1 passed, 1 deselected" in run.output) == (0, True)
 
 
 DIRECT = """

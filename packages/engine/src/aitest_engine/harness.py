@@ -22,7 +22,7 @@ class Ticket:
     on_amended: Callable[[EvalResult], object] | None = None
     """Gets a copy of the result that tells of a failure to clean up, if that came afterwards."""
     purses: tuple[Purse, ...] = ()
-    """Those of the suites that it is sent in."""
+    """Those of the suites that it is sent in, the innermost first."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,8 +22,9 @@ from aitest_evidence.views.executions import SavedExecution, by_case, executions
 
 # A test that runs out of time has its runs interrupted, and that is no outage.
 _TIMED_OUT = re.compile(r"pytest-timeout|\bTimeoutError\b")
-# The provider is up, and turns down what it was sent, such as a tool's schema or too long a prompt.
-_BAD_REQUEST = (400, 413, 422)
+# The login, the quota or the provider's load. With another status below 500 the provider is up, and
+# turns down what it was sent, such as a tool's schema, a model's name or too long a prompt.
+_UNAVAILABLE = (401, 402, 403, 408, 429)
 
 BROKE_OFF = "The provider broke off the model's last reply"
 """How the error of such a run begins. No request failed, so `model_failures` does not show it."""
@@ -137,10 +138,16 @@ def _is_outage(execution: SavedExecution) -> bool:
 def _provider_failed(result: EvalResult) -> bool:
     if result.stop_reason != "execution_error" or result.source == "scripted":
         return False
-    lasts = (run.model_failures[-1] for _, run in result.walk() if run.model_failures)
-    return (result.error or "").startswith(BROKE_OFF) or any(
-        failure.status_code not in _BAD_REQUEST for failure in lasts
-    )
+    error = result.error or ""
+    if not result.model_failures or error.startswith(BROKE_OFF):
+        return error.startswith(BROKE_OFF)
+    # A failure that the runtime got over is not in the run's error.
+    last = result.model_failures[-1]
+    if (status := last.status_code) is None:
+        # The message is quoted as JSON, so its later parts may have escapes.
+        return (last.message or "").strip('"')[:40] in error
+    is_its_end = re.search(rf"\b{status}\b", error) is not None
+    return is_its_end and (status in _UNAVAILABLE or status >= 500)
 
 
 def _pairs(

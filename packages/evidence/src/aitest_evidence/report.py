@@ -34,6 +34,15 @@ class Environment(Record, kw_only=True):
     """Whether the tree had uncommitted changes."""
 
 
+class Remainder(Record, kw_only=True):
+    """What a suite left for an attempt that resumes it."""
+
+    executions: list[tuple[str, int]]
+    """The case and repetition of each execution that is known to be due, and is not finished."""
+    errors: list[str]
+    """Those of the suite's `errors` that running the rest mends, such as an interruption."""
+
+
 class SuiteReport(Record, kw_only=True, dict=True):
     """One evidence file."""
 
@@ -49,6 +58,8 @@ class SuiteReport(Record, kw_only=True, dict=True):
     """4.1. False if the suite was cut short, so that runs or outcomes may be missing."""
     errors: list[str] | None
     """4.1. What went wrong with the suite or its evidence, beyond tests that failed."""
+    remainder: Added[Remainder] = None
+    """4.2. What is left to do; null if nothing is known to be."""
     environment: Environment | None
     """4.1. What produced it; null if unknown."""
     passed: int

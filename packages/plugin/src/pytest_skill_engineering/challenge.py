@@ -41,7 +41,7 @@ class Challenge:
             if all(report.passed for report in reports):
                 survived.append(sham)
         item.user_properties[:] = properties
-        case = real.redactor.name(real.case.name)
+        case = real.redactor.name(real.slot[0])
         item.config.stash[LINK].post(Challenged(case, tuple(survived) if mimicked else None))
         return done
 

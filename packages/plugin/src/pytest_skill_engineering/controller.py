@@ -7,6 +7,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Generator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -18,6 +19,7 @@ from pytest_skill_engineering.terminal import Terminal
 
 if TYPE_CHECKING:
     from aitest_engine import Suite
+    from aitest_engine.suite.verdict import Failed, SuiteVerdict
     from pytest_skill_engineering.workers import Worker
 
 _DRY_RUNS = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
@@ -30,12 +32,15 @@ class Controller:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._terminal = Terminal(config)
+        self._terminal = Terminal(config, self._verdict)
         self._lock = threading.Lock()
         self._suite: Suite | None = None
         self._cut_short_early: list[str] = []
         self._workers: dict[str, Worker] = {}
-        self._failed_calls: dict[tuple[str, object], list[str]] = defaultdict(list)
+        self._failures: dict[tuple[str, object], list[tuple[str, str]]] = defaultdict(list)
+        self._forgiven: list[Failed] = []
+        self._session: pytest.Session | None = None
+        self._are_all_finished = False
         self._first_round: set[str] | None = None
         self._usage_error: str | None = None
         self._has_evals = self._handles_signals = self._ran_to_the_end = False
@@ -104,8 +109,10 @@ class Controller:
         in_order = self._config.getoption("dist", None) == "load"
         self._first_round = set(collected.first_round if in_order else ())
         self._has_evals |= collected.has_evals
-        gates = collected.gates
-        notices = self.suite.plan(collected.slots, gates) if self._suite or gates else []
+        self._are_all_finished = collected.are_all_finished
+        notices = []
+        if self._suite or collected.gates or collected.evals:
+            notices = self.suite.plan(collected.slots, collected.evals, collected.gates)
         self._terminal.add_notices(collected.notices + notices)
 
     # Workers
@@ -127,7 +134,6 @@ class Controller:
             self._lose_worker(node.gateway.id, "was lost, with any run that it had in flight")
 
     def _lose_worker(self, name: str, how: str) -> None:
-        self.suite.add_fault(f"Worker {name} {how}")
         self.suite.cut_short(f"Worker {name} {how}")
 
     # The course of the session
@@ -159,14 +165,14 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """Note the executions behind the failures that pytest counts and a gate could forgive."""
+        """Note the executions behind the failures that pytest counts."""
         if self._suite and (case := getattr(report, "aitest_skipped_case", None)):
             self._suite.excuse_gate(case)
         test = (report.nodeid, getattr(report, "worker_id", None))
         if str(report.outcome) == "rerun":  # Its failed subtests are no longer counted.
-            self._failed_calls.pop(test, None)
-        elif report.failed and report.when == "call" and not hasattr(report, "wasxfail"):
-            self._failed_calls[test].append(getattr(report, "aitest_execution", ""))
+            self._failures.pop(test, None)
+        elif report.failed and not hasattr(report, "wasxfail"):
+            self._failures[test].append((getattr(report, "aitest_execution", ""), report.when))
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         if self._first_round:
@@ -176,11 +182,25 @@ class Controller:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         result = yield
         self._ran_to_the_end = True
-        if self._suite:
-            failures = (each for test in self._failed_calls.values() for each in test)
+        if self._suite and self._failures:
+            from aitest_engine.suite.verdict import Failed
+
+            failures = [Failed(*each) for test in self._failures.values() for each in test]
+            self._forgiven = self._suite.verdict(failures).forgiven
             # Not the exit status itself, which may have other causes, such as too little coverage.
-            session.testsfailed -= self._suite.forgive(failures)
+            session.testsfailed -= len(self._forgiven)
         return result
+
+    def _verdict(self) -> SuiteVerdict:
+        """With what pytest holds against the session, which other plugins can add to or waive."""
+        from aitest_engine.suite.verdict import Failed
+
+        status = self._session.exitstatus if self._session else pytest.ExitCode.OK
+        standing = self._session.testsfailed if self._session and status else 0
+        verdict = self.suite.verdict([*self._forgiven, *[Failed()] * standing])
+        if status and not verdict.objections:
+            return replace(verdict, objections=[f"pytest's exit status is {int(status)}"])
+        return verdict
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # The reason given to `pytest.exit` may hold a secret, which only a tracker would know.
@@ -196,15 +216,15 @@ class Controller:
         if not self._is_concerned():
             yield
             return
-        suite = self.suite
+        suite, self._session = self.suite, session
         if (session.shouldfail or not self._ran_to_the_end) and not suite.why_cut_short:
             reason = session.shouldfail or "it did not reach its end"
             suite.cut_short(f"The suite was interrupted: {reason}")
         if isinstance(sys.exception(), KeyboardInterrupt):  # It broke off pytest's own handling.
             session.exitstatus = pytest.ExitCode.INTERRUPTED
-        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and suite.has_entries:
-            session.exitstatus = pytest.ExitCode.OK  # The attempt that is resumed did them all.
-        self._terminal.expect_summary(session)
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._are_all_finished:
+            session.exitstatus = pytest.ExitCode.OK
+        self._terminal.expect_summary()
         # Before the fixtures that an interruption left are cleaned up, which may take longer than
         # a cancelled job is given; and again afterwards, if they made runs.
         self._save()
@@ -212,12 +232,14 @@ class Controller:
             yield
         finally:
             self._save()
-            if session.exitstatus == pytest.ExitCode.OK and suite.objections():
+            if session.exitstatus == pytest.ExitCode.OK and self._verdict().objections:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _is_concerned(self) -> bool:
         has_journals = any(self._config.rootpath.glob("aitest-reports/*.journal"))
-        return not self._is_dry_run and (bool(self._suite) or self._has_evals or has_journals)
+        # Journals alone must not give a run without evals another exit status.
+        tells_of_journals = has_journals and not self._cut_short_early
+        return not self._is_dry_run and (bool(self._suite) or self._has_evals or tells_of_journals)
 
     def _save(self) -> None:
         from aitest_engine.suite.signals import undisturbed

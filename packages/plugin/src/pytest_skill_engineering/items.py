@@ -9,15 +9,39 @@ from typing import TYPE_CHECKING, Literal
 import pytest
 
 from pytest_skill_engineering import settings
+from pytest_skill_engineering.repetitions import case_of, iteration_of
 
 if TYPE_CHECKING:
     from aitest_engine.models.replay.recording import Sham
+    from aitest_engine.suite.names import CaseNames, Slot
     from aitest_evidence import EvalResult
 
 POSITION = pytest.StashKey[int]()
 """Its place in the file, which a budget or resuming does not change."""
 TMP_PATH = pytest.StashKey[Path]()
 PROPERTIES_AT_COLLECTION = pytest.StashKey[int]()
+SIBLINGS = pytest.StashKey[dict[str, list[pytest.Item]]]()
+"""On a collector, the tests of each function, whether or not they are selected."""
+_NAMES = pytest.StashKey["CaseNames"]()
+
+
+def case_names(config: pytest.Config) -> CaseNames:
+    from aitest_engine.suite.names import CaseNames
+
+    if _NAMES not in config.stash:
+        config.stash[_NAMES] = CaseNames()
+    return config.stash[_NAMES]
+
+
+def name_of(item: pytest.Item) -> str:
+    """Its case's name, which differs from the others even once it is redacted."""
+    functions = item.parent.stash.get(SIBLINGS, {}) if item.parent else {}
+    siblings = functions.get(getattr(item, "originalname", ""), ())
+    return case_names(item.config).apart(case_of(item), map(case_of, siblings))
+
+
+def slot_for(item: pytest.Item) -> Slot:
+    return case_names(item.config).slot(name_of(item), iteration_of(item))
 
 
 def uses_evals(item: object) -> bool:

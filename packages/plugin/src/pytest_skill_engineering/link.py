@@ -13,7 +13,11 @@ import pytest
 class Collected:
     has_evals: bool
     slots: list[tuple[str, int]]
-    """The case and repetition of each test, in the order of the file."""
+    """The case and repetition of each test, in the order of the file, if an option needs them."""
+    evals: list[tuple[str, int]]
+    """Those of the tests that use our fixtures."""
+    are_all_finished: bool
+    """Whether tests were selected, and the attempt that is resumed has done them all."""
     gates: dict[str, str]
     first_round: list[str]
     """With a budget and workers, the tests that are to end before any case is repeated."""

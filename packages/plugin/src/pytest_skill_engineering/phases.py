@@ -39,6 +39,10 @@ class Phases:
     def failed(self) -> bool:
         return any(step.failed for step in self._steps)
 
+    @property
+    def is_to_be_rerun(self) -> bool:
+        return any(str(step.report.outcome) == "rerun" for step in self._steps)
+
     def add_report(self, report: pytest.TestReport, error: BaseException | None) -> None:
         crash = getattr(report.longrepr, "reprcrash", None)
         message = file = line = None

@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Generator
+from typing import Any
 
 import pytest
 
 from pytest_skill_engineering import settings
-from pytest_skill_engineering.items import POSITION, gate_of, uses_evals
+from pytest_skill_engineering.items import POSITION, SIBLINGS, gate_of, slot_for, uses_evals
 from pytest_skill_engineering.link import LINK, Brief, Collected, FirstRoundOver, Misused
-from pytest_skill_engineering.repetitions import case_of, describe_repetitions, iteration_of
+from pytest_skill_engineering.repetitions import describe_repetitions, iteration_of
 
 _POLL_S = 0.05
 
@@ -20,7 +21,17 @@ class Planner:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._slots: list[tuple[str, int]] = []
+        self._are_all_finished = False
         self._waits_for_first_round = settings.has_budget(config) and hasattr(config, "workerinput")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_pycollect_makeitem(
+        self, collector: pytest.Collector, name: str
+    ) -> Generator[None, Any, Any]:
+        made = yield
+        if isinstance(made, list):
+            collector.stash.setdefault(SIBLINGS, {})[name] = list(made)
+        return made
 
     # The outermost wrapper resumes last, once every other plugin has chosen and ordered.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -37,10 +48,11 @@ class Planner:
         for position, item in enumerate(items):
             item.stash[POSITION] = position
         if config.option.aitest_resume or config.option.aitest_baseline:
-            self._slots = [_slot(item) for item in items]
+            self._slots = [slot_for(item) for item in items]
         if config.option.aitest_resume and (briefing := config.stash[LINK].ask(Brief())):
-            finished = [item for item in items if _slot(item) in briefing.finished]
-            items[:] = [item for item in items if _slot(item) not in briefing.finished]
+            finished = [item for item in items if slot_for(item) in briefing.finished]
+            items[:] = [item for item in items if slot_for(item) not in briefing.finished]
+            self._are_all_finished = bool(finished) and not items
             config.hook.pytest_deselected(items=finished)
         if settings.has_budget(config):  # Every case runs once before any runs twice.
             items.sort(key=lambda item: iteration_of(item) or 1)
@@ -58,8 +70,10 @@ class Planner:
         collected = Collected(
             has_evals=has_evals,
             slots=self._slots,
-            gates={case_of(item): gate for item in items if (gate := _planned_gate(item))},
-            first_round=[item.nodeid for item in in_rounds if _slot(item)[1] == 1],
+            evals=[slot_for(item) for item in items if _is_to_be_saved(item)],
+            are_all_finished=self._are_all_finished,
+            gates={slot_for(item)[0]: gate for item in items if (gate := _planned_gate(item))},
+            first_round=[item.nodeid for item in in_rounds if (iteration_of(item) or 1) == 1],
             notices=describe_repetitions(items),
         )
         config.stash[LINK].post(collected)
@@ -68,7 +82,7 @@ class Planner:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         """Or a fast worker would repeat a case while a slow one still has first runs to do."""
         link = self._config.stash[LINK]
-        if self._waits_for_first_round and _slot(item)[1] > 1:
+        if self._waits_for_first_round and (iteration_of(item) or 1) > 1:
             while not (link.halted or link.ask(FirstRoundOver(), if_gone=True)):
                 time.sleep(_POLL_S)
             self._waits_for_first_round = False
@@ -80,12 +94,12 @@ class Planner:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.skipped and gate_of(item):
-            report.aitest_skipped_case = case_of(item)  # type: ignore[attr-defined]
+            report.aitest_skipped_case = slot_for(item)[0]  # type: ignore[attr-defined]
         return report
 
 
-def _slot(item: pytest.Item) -> tuple[str, int]:
-    return case_of(item), iteration_of(item) or 1
+def _is_to_be_saved(item: pytest.Item) -> bool:
+    return uses_evals(item) and not item.get_closest_marker("aitest_skip_report")
 
 
 def _check_models(config: pytest.Config, items: list[pytest.Item]) -> None:

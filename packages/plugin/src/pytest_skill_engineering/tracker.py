@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from aitest_engine import CopilotEval, Execution, Harness, Replay, interrupt_runs, prepare_runtime
-from aitest_engine.suite.execution import Case
+from aitest_engine.suite.execution import Case, Situation
 from aitest_engine.suite.runner import Runner
 from aitest_engine.suite.signals import undisturbed
 from aitest_evidence.views.trace import titled_traces
@@ -27,14 +27,16 @@ from pytest_skill_engineering.items import (
     TMP_PATH,
     Moment,
     WiderFixture,
+    case_names,
     gate_of,
+    name_of,
     uses_evals,
 )
 from pytest_skill_engineering.junit import junit_properties
 from pytest_skill_engineering.link import LINK, Brief
 from pytest_skill_engineering.parameters import parameter_ids
 from pytest_skill_engineering.phases import Phases
-from pytest_skill_engineering.repetitions import case_of, iteration_of, nodeid_of
+from pytest_skill_engineering.repetitions import iteration_of, nodeid_of
 
 
 @dataclass
@@ -63,7 +65,9 @@ class Tracker:
         )
         ask = partial(self._link.ask, if_gone="the controller is gone")
         recorded = report_option(config, "replay")
-        self._runner = Runner(briefing, settings, recorded, post=self._link.post, ask=ask)
+        self._runner = Runner(
+            briefing, settings, recorded, case_names(config), post=self._link.post, ask=ask
+        )
         self._workspace_root: Path | None = None
         self._lock = threading.RLock()  # A halt comes on another thread.
         self._test: _Test | None = None
@@ -82,7 +86,7 @@ class Tracker:
 
     def _begin(self, item: pytest.Item) -> None:
         case = Case(
-            name=case_of(item),
+            name=name_of(item),
             iteration=iteration_of(item),
             position=item.stash.get(POSITION, sys.maxsize),
             nodeid=nodeid_of(item),
@@ -139,24 +143,34 @@ class Tracker:
                 " and record it.",
                 pytrace=False,
             )
+        execution.expect_run(self._situation(item))
+        return execution
+
+    def _situation(self, item: pytest.Item) -> Situation:
+        named, fixture = {}, self._moment.fixture
         if folders := self._moment.folders:
             # One folder for all runs: each `mktemp` lists the ones before it.
             self._workspace_root = self._workspace_root or folders.mktemp("aitest")
-            execution.work_under(self._workspace_root)
-            execution.name_folder("basetemp", folders.getbasetemp())
-        if (fixture := self._moment.fixture) and fixture not in self._replays:
-            self._replays[fixture] = self._runner.recording_of(fixture.key)
-        execution.run_for((fixture.key, self._replays[fixture]) if fixture else None)
+            named["basetemp"] = folders.getbasetemp()
         if TMP_PATH in item.stash and not fixture:
-            execution.name_folder("tmp_path", item.stash[TMP_PATH])
-        execution.set_verdict(self._current.phases.verdict(self._moment.phase))
-        return execution
+            named["tmp_path"] = item.stash[TMP_PATH]
+        if fixture and fixture not in self._replays:
+            self._replays[fixture] = self._runner.recording_of(fixture.key)
+        return Situation(
+            verdict=self._current.phases.verdict(self._moment.phase),
+            workspace_root=self._workspace_root,
+            folders=named,
+            fixture=fixture.key if fixture else None,
+            fixture_replay=self._replays[fixture] if fixture else None,
+        )
 
     def _settle(self) -> None:
         with self._lock:
             if test := self._test:
-                test.execution.set_verdict(test.phases.verdict(self._moment.phase))
-                test.execution.settle()
+                phases = test.phases
+                test.execution.set_verdict(phases.verdict(self._moment.phase))
+                needs_a_run = uses_evals(phases.item) and not phases.is_to_be_rerun
+                test.execution.settle(needs_a_run=needs_a_run)
 
     def _cut_short(self, reason: str) -> None:
         with undisturbed():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,13 @@ from typing import TYPE_CHECKING
 import pytest
 
 import aitest_host
-from pytest_skill_engineering.items import PROPERTIES_AT_COLLECTION, TMP_PATH, Moment, WiderFixture
+from pytest_skill_engineering.items import (
+    PROPERTIES_AT_COLLECTION,
+    TMP_PATH,
+    Moment,
+    WiderFixture,
+    uses_evals,
+)
 from pytest_skill_engineering.parameters import parameter_ids
 
 if TYPE_CHECKING:
@@ -58,7 +64,13 @@ class Watch:
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         self._moment.item, self._moment.phase = item, "setup"
         item.stash.setdefault(PROPERTIES_AT_COLLECTION, len(item.user_properties))
-        yield
+        try:
+            yield
+        except (Exception, pytest.fail.Exception):
+            if uses_evals(item):  # A fixture may fail before ours has loaded the tracker.
+                with suppress(pytest.fail.Exception):
+                    _ = self.tracker
+            raise
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.limits import Limits
 from aitest_engine.pricing import Prices
-from aitest_evidence import Source, UsageInfo
+from aitest_evidence import EvalResult, Source, UsageInfo
 from aitest_evidence.totals import known_total
 
 OVER_BUDGET = "The suite's budget was reached"
@@ -26,16 +26,40 @@ class Spent:
 
     tokens: int | None = 0
     cost_usd: float | None = 0.0
+    unanswered: int = 0
+    """How many requests were broken off, and may be charged for although no usage came."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True)
 class Purse:
-    """A runner's way to its suite's budget."""
+    """A way to a suite's budget. Those of one runner are equal, so that none pays twice."""
 
-    spend: Callable[[Spent], str | None] | None
+    runner: object
+    spend: Callable[[Spent], str | None] | None = field(compare=False)
     """Returns why nothing more may be spent, once that is so. None without a budget."""
     counts_cost: bool
     is_for_a_replay: bool
+    on_refusal: Callable[[str], object] = field(compare=False)
+    """Told, before the result is delivered, why a budget kept a run from starting or finishing."""
+
+
+class BudgetReached(RunStopped):
+    def __init__(self, purse: Purse, why: str) -> None:
+        super().__init__("interrupted", f"{OVER_BUDGET}: {why}.")
+        self.purse = purse
+
+
+def close_account(purses: Sequence[Purse], result: EvalResult, stopped: RunStopped | None) -> None:
+    """Tell the purses, the innermost first, how a message ended."""
+    if result.source == "live" and result.total_tokens is None:
+        # An agent has one request in flight at most.
+        unanswered = sum(run.total_tokens is None for _, run in result.walk())
+        for spend in (purse.spend for purse in purses if purse.spend):
+            spend(Spent(unanswered=unanswered))
+    if isinstance(stopped, BudgetReached) and stopped.purse in purses:
+        # A suite is cut off by the budget of one around it, and not by that of one inside it.
+        for purse in purses[: purses.index(stopped.purse) + 1]:
+            purse.on_refusal(stopped.message)
 
 
 class Allowance(Limits):
@@ -46,7 +70,7 @@ class Allowance(Limits):
     ) -> None:
         super().__init__(agent, prices)
         self._purses = () if source == "replay" else purses
-        self._exhausted: str | None = None
+        self._exhausted: BudgetReached | None = None
         if source == "live":
             self._check_purses(agent.model if prices.lacks(agent.model) else None)
         self._spend(Spent())
@@ -74,9 +98,11 @@ class Allowance(Limits):
         self._stop_if_exhausted()
 
     def _spend(self, spent: Spent) -> None:
-        answers = [purse.spend(spent) for purse in self._purses if purse.spend]
-        self._exhausted = next(filter(None, answers), None)
+        self._exhausted = None
+        for purse in self._purses:  # The outermost that refuses is the one that counts.
+            if purse.spend and (why := purse.spend(spent)):
+                self._exhausted = BudgetReached(purse, why)
 
     def _stop_if_exhausted(self) -> None:
         if self._exhausted:
-            raise RunStopped("interrupted", f"{OVER_BUDGET}: {self._exhausted}.")
+            raise self._exhausted

@@ -95,7 +95,8 @@ def is_hidden(name: str, value: str) -> bool:
 
 def secrets_of(agent: AgentConfig, environment: Mapping[str, str]) -> Iterator[Labelled]:
     """The secrets in the environment and in this agent's settings."""
-    yield from _in_settings("", {**environment})
+    # That one holds the test's name, whose saved form must not depend on which test is running.
+    yield from _in_settings("", {**environment, "PYTEST_CURRENT_TEST": ""})
     yield from _in_settings("", agent.env)
     yield from _in_settings("provider.", agent.provider)
     yield from _in_settings("extra_config.", agent.extra_config)

@@ -13,6 +13,7 @@ import anyio
 
 from aitest_engine.callbacks import log_failure, notify
 from aitest_engine.config.fields import AgentConfig
+from aitest_engine.guards.allowance import close_account
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness, Ticket
 from aitest_engine.models.choice import ModelChoice
@@ -166,6 +167,7 @@ class Conversation:
         self, session: Session, sent: _Sent, message: Message, cleanup_failure: str | None = None
     ) -> None:
         result = await session.result_of(message, cleanup_failure)
+        close_account(sent.ticket.purses, result, message.stopped)
         if on_result := sent.ticket.on_result:
             await notify("on_result", on_result, result)
         self._last_delivered = sent.ticket, result

@@ -17,14 +17,21 @@ from aitest_engine.api import Chat, open_session, run_copilot
 from aitest_engine.config.prompt import Attachment
 from aitest_engine.engine import INTERRUPT_PATIENCE_S, runtime_version
 from aitest_engine.folders import new_folder
-from aitest_engine.guards.allowance import OVER_BUDGET, Purse, Spent
+from aitest_engine.guards.allowance import Purse
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness, Ticket, paying_from, with_tickets
 from aitest_engine.models.replay.recording import Replay, Sham
 from aitest_engine.pending import PendingResult
 from aitest_engine.suite import triggers
 from aitest_engine.suite.comparison import SideFolders
-from aitest_engine.suite.notices import ExecutionEnded, Notice, OverBudget, RunEnded
+from aitest_engine.suite.names import Slot
+from aitest_engine.suite.notices import (
+    ExecutionEnded,
+    FailedWithoutRun,
+    Notice,
+    OverBudget,
+    RunEnded,
+)
 from aitest_evidence import (
     ComparisonRole,
     EvalResult,
@@ -56,6 +63,18 @@ class Case:
     """The sham model that it is tried against, if this is a challenge."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    """Where a test stands as it starts a run."""
+
+    verdict: Verdict
+    workspace_root: Path | None = None
+    folders: Mapping[str, Path] = field(default_factory=dict)
+    fixture: str | None = None
+    """The wider fixture whose run it is, if it is not the test's own."""
+    fixture_replay: Replay | None = None
+
+
 @dataclass(frozen=True)
 class Verdict:
     outcome: Literal["passed", "failed", "skipped"]
@@ -76,6 +95,7 @@ class _Run:
     draft: dict[str, Any]
     """The fields of its entry until the test's outcome is known."""
     result: EvalResult | None = None
+    is_over_budget: bool = False
 
 
 class Execution:
@@ -84,6 +104,7 @@ class Execution:
     def __init__(
         self,
         case: Case,
+        slot: Slot,
         settings: Harness,
         redactor: Redactor,
         post: Callable[[Notice], object],
@@ -93,6 +114,7 @@ class Execution:
         """In a replay, `settings` has the recorded runs of this case."""
         self.id = uuid.uuid4().hex
         self.case, self.settings, self.redactor = case, settings, redactor
+        self.slot = slot
         self._post, self._purse, self._properties = post, purse, properties
         self._verdict = Verdict(
             "failed", UNFINISHED, Failure(phase="call", file=None, line=None), finished=False
@@ -104,7 +126,7 @@ class Execution:
         self._sides = SideFolders()
         self._halted: str | None = None
         self._is_settled = self._is_exempt = False
-        self._fixture: tuple[str, Replay | None] | None = None
+        self._fixture: tuple[str | None, Replay | None] = None, None
         self.over_budget: str | None = None
         """Why the suite's budget kept one of its runs from starting or finishing, if it did."""
 
@@ -189,9 +211,12 @@ class Execution:
         """How the test stands. It is final at `settle`."""
         self._verdict = verdict
 
-    def run_for(self, fixture: tuple[str, Replay | None] | None) -> None:
-        """The next runs are those of this wider fixture, with its recording, or else the test's."""
-        self._fixture = fixture
+    def expect_run(self, situation: Situation) -> None:
+        self._verdict = situation.verdict
+        self._fixture = situation.fixture, situation.fixture_replay
+        self._folders |= situation.folders
+        if situation.workspace_root:
+            self.settings = replace(self.settings, workspace_root=situation.workspace_root)
 
     def exempt_from_challenge(self) -> None:
         self._is_exempt = True
@@ -201,10 +226,6 @@ class Execution:
         own = [r.result for r in self._runs if r.result is not None and not r.draft["fixture"]]
         did_work = any(call.success for result in own for call in result.all_tool_calls)
         return own if did_work and not self._is_exempt else []
-
-    def work_under(self, folder: Path) -> None:
-        """Make fresh working directories there."""
-        self.settings = replace(self.settings, workspace_root=folder)
 
     def harness(
         self,
@@ -220,7 +241,7 @@ class Execution:
         def issue(pending: PendingResult) -> Ticket:
             return (sender() if sender else self)._start_run(pending, role)
 
-        return paying_from(self._purse, with_tickets(settings, issue))
+        return with_tickets(settings, issue)
 
     def current_execution(self) -> Execution:
         return self
@@ -228,20 +249,13 @@ class Execution:
     def supervise(self, agent: CopilotEval, own: Harness | None) -> Harness:
         if own is None:
             return self.harness(agent)
+        # Such a run is not saved, but the test cannot finish if the budget cuts it off.
+        return paying_from(replace(self._purse, on_refusal=partial(self._refused, None)), own)
 
-        def issue(pending: PendingResult) -> Ticket:
-            ticket = own.ticket_for(pending)
-            return replace(ticket, on_result=partial(self._end_callers_run, ticket))
-
-        return paying_from(self._purse, with_tickets(own, issue))
-
-    def _end_callers_run(self, ticket: Ticket, result: EvalResult) -> object:
-        """It is not saved, but the test cannot finish if this suite's budget cut it off."""
-        spend = self._purse.spend
-        # The budget that was reached may be that of a suite of the caller's own.
-        if _is_over_budget(result) and spend and spend(Spent()):
-            self.over_budget = result.error
-        return ticket.on_result(result) if ticket.on_result else None  # It may be async.
+    def _refused(self, run: _Run | None, reason: str) -> None:
+        self.over_budget = reason
+        if run:
+            run.is_over_budget = True
 
     def drift(self) -> str | None:
         """The first drift among its runs, which fails the test whatever it asserts."""
@@ -260,24 +274,34 @@ class Execution:
         self._halted = self._halted or reason
         self.abandon_runs()
 
-    def settle(self) -> None:
-        """Give the entries the verdict as it stands, once."""
+    def settle(self, *, needs_a_run: bool = True) -> None:
+        """Give the entries the verdict as it stands, once.
+
+        `needs_a_run` is false for a test that is no eval, and for an attempt that is tried again.
+        """
         with self._lock:
-            if self._is_settled or not (self.results or self.over_budget):
+            verdict, is_saved = self.verdict, self.case.is_saved
+            has_failed = verdict.outcome == "failed" and verdict.finished
+            failed_early = needs_a_run and is_saved and has_failed and not self.results
+            if self._is_settled or not (self.results or self.over_budget or failed_early):
                 return
+            slot = self.redactor.name(self.slot[0]), self.slot[1]
             if self.over_budget:
-                self._post(OverBudget(self.redactor.text(self.case.name)))
-            if self.results and self.case.is_saved:
+                self._post(OverBudget(slot, self.over_budget))
+            if failed_early:
+                error = self.redactor.text(f"{slot[0]} failed without a run: {verdict.error}")
+                self._post(FailedWithoutRun(slot, error))
+            if self.results and is_saved:
                 fields, problems = self._entry_fields()
-                verdict = encode_entries([TestReport(**fields, eval_result=None)])
-                self._post(ExecutionEnded(verdict=verdict, problems=problems))
+                encoded = encode_entries([TestReport(**fields, eval_result=None)])
+                self._post(ExecutionEnded(verdict=encoded, problems=problems))
             self._is_settled = True
 
     def _start_run(self, pending: PendingResult, role: ComparisonRole | None) -> Ticket:
         if self._halted:
             raise KeyboardInterrupt(self._halted)
         with self._lock:
-            fixture, replay = self._fixture or (None, None)
+            fixture, replay = self._fixture
             run = _Run(pending, len(self._runs), self._entry_fields()[0] | {"fixture": fixture})
             self._runs.append(run)
             # A recording of schema 4.1 has a fixture's runs among those of a test.
@@ -288,20 +312,18 @@ class Execution:
                 recorded=recorded and replace(recorded, sham=sham),
                 on_result=partial(self._end_run, run),
                 on_amended=partial(self._end_run, run),
+                purses=(replace(self._purse, on_refusal=partial(self._refused, run)),),
             )
 
     def _end_run(self, run: _Run, result: EvalResult) -> None:
         with self._lock:
-            is_over_budget = _is_over_budget(result)
-            if is_over_budget:
-                self.over_budget = result.error
-            if result.turns or not is_over_budget:  # One that was not let start is no run.
+            if result.turns or not run.is_over_budget:  # One that was not let start is no run.
                 run.result = result
             if run.result is not None and self.case.is_saved:
                 self._post(
                     RunEnded(
                         entry=encode_entries([TestReport(**run.draft, eval_result=result)]),
-                        case=self.case.name,
+                        slot=self.slot,
                         position=self.case.position,
                         order=run.order,
                         runtime=runtime_version(),
@@ -351,7 +373,3 @@ class Execution:
         if self.case.min_pass_rate is not None:
             properties.append((MIN_PASS_RATE_PROPERTY, float(self.case.min_pass_rate)))
         return properties, problems
-
-
-def _is_over_budget(result: EvalResult) -> bool:
-    return (result.error or "").startswith(OVER_BUDGET)

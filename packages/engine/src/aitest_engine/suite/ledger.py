@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from aitest_engine.suite.destination import Destination
+from aitest_engine.suite.names import Slot, slot_of
 from aitest_engine.suite.notices import RunEnded
-from aitest_engine.suite.resuming import Slot, slot_of
 from aitest_evidence import (
     Environment,
     EvidenceError,
@@ -19,9 +19,11 @@ from aitest_evidence import (
     TestReport,
     build_suite_report,
     decode_entries,
+    describe_environment,
     generate_json,
 )
 from aitest_evidence.io.sharing import Sharer
+from aitest_evidence.report import Remainder
 
 
 @dataclass
@@ -34,26 +36,46 @@ class _Execution:
 class Ledger:
     def __init__(self, destination: Destination, name: str) -> None:
         self._destination, self._name = destination, name
-        self.environment: Environment | None = None
+        self._environment: Environment | None = None
         self._journal_is_whole = True
         self._executions: dict[str | None, _Execution] = {}
         self._sharer = Sharer()
+        self._notes: list[tuple[list[str], list[Slot]]] = []
         self.report: SuiteReport | None = None
         """What was last published, or should have been; None if anything came since."""
         self.save_error: str | None = None
 
-    def add_run(self, ended: RunEnded) -> None:
+    def note_environment(self, root: Path) -> Environment:
+        self._environment = self._environment or describe_environment(root)
+        return self._environment
+
+    def include_report(self, report: SuiteReport) -> None:
+        if not self:
+            self._environment = report.environment
+        self.include(report.tests)
+
+    def note(self, errors: Iterable[str] = (), due: Iterable[Slot] = ()) -> None:
+        """What resuming needs to know if the process is killed. It begins no journal."""
+        if any(note := (list(errors), sorted(due))):
+            self.report = None
+            self._notes.append(note)
+            with suppress(OSError):
+                if self._destination.journal.exists():
+                    Journal(self._destination.journal).note(*note)
+
+    def add_run(self, ended: RunEnded) -> TestReport:
         """Take a run that has just ended, or the amended result of an earlier one."""
         (entry,) = decode_entries(ended.entry)
         if entry.eval_result is not None:
             self._sharer.shrink(entry.eval_result)
-        if self.environment and ended.runtime:
-            self.environment.runtime = ended.runtime
+        if self._environment and ended.runtime:
+            self._environment.runtime = ended.runtime
         new = _Execution(ended.position)
         execution = self._executions.setdefault(entry.execution_id, new)
         kept = execution.entries.setdefault(ended.order, entry)
         kept.eval_result = entry.eval_result
         self._write_down(kept, whole=True)
+        return kept
 
     def include(self, entries: Iterable[TestReport]) -> None:
         """Take entries that are safe in a file of their own. They come first, unless placed."""
@@ -80,10 +102,12 @@ class Ledger:
 
     def _write_down(self, entry: TestReport, *, whole: bool) -> None:
         self.report = None
-        journal = Journal(self._destination.journal, self.environment)
+        journal = Journal(self._destination.journal, self._environment)
         try:
             if self._journal_is_whole and not journal.path.exists():
                 # It is new, or a test has cleaned its folder.
+                for note in self._notes:
+                    journal.note(*note)
                 for each in self:
                     journal.append(each)
             elif whole:
@@ -102,10 +126,17 @@ class Ledger:
             for _, entry in sorted(execution.entries.items()):
                 yield entry
 
-    def publish(self, *, complete: bool, errors: list[str]) -> None:
-        self.report = report = build_suite_report(
-            self, self._name, complete=complete, errors=errors, environment=self.environment
+    def draft(
+        self, *, complete: bool, errors: list[str], remainder: Remainder | None = None
+    ) -> SuiteReport:
+        report = build_suite_report(
+            self, self._name, complete=complete, errors=errors, environment=self._environment
         )
+        report.remainder = remainder
+        return report
+
+    def publish(self, report: SuiteReport) -> None:
+        self.report = report
         try:
             with self._destination.replacing():
                 generate_json(report, self._destination.path)

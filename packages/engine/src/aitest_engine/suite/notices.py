@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from aitest_engine.guards.allowance import Spent
 from aitest_engine.models.replay.recording import Sham
-from aitest_engine.suite.resuming import Slot
+from aitest_engine.suite.names import Slot
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,8 @@ class RunEnded:
 
     entry: str
     """Encoded, and without its test's outcome."""
-    case: str
+    slot: Slot
+    """As it was planned. An agent's own secret may make the entry's name another."""
     position: int
     """The test's place in the file."""
     order: int
@@ -45,10 +46,20 @@ class ExecutionEnded:
 
 
 @dataclass(frozen=True)
-class OverBudget:
-    """The budget kept an execution of this case from starting, or from finishing."""
+class FailedWithoutRun:
+    """It has no entry, so nothing else in the file would show its error."""
 
-    case: str
+    slot: Slot
+    error: str
+
+
+@dataclass(frozen=True)
+class OverBudget:
+    """The budget kept an execution from starting, or from finishing."""
+
+    slot: Slot | None
+    """None for a call outside any execution."""
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -58,4 +69,4 @@ class Challenged:
     """The shams against which it still passed; None if it is exempt."""
 
 
-Notice = Challenged | RunEnded | ExecutionEnded | OverBudget | Spent
+Notice = Challenged | RunEnded | ExecutionEnded | FailedWithoutRun | OverBudget | Spent

@@ -1,86 +1,119 @@
-"""The evidence of an earlier attempt at a suite, from which this one goes on."""
+"""The evidence of earlier attempts at a suite, from which this one goes on."""
 
 from __future__ import annotations
 
 import glob
+from collections import Counter
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from aitest_engine.suite.destination import JOURNAL_ENDING
+from aitest_engine.suite.names import OUTSIDE, Slot, slot_of
 from aitest_evidence import (
-    Environment,
     EvidenceError,
+    SuiteReport,
     TestReport,
     load_suite_report,
     recover_suite_report,
 )
+from aitest_evidence.io.journal import read_journal
 from aitest_evidence.records.entry import results_of
-from aitest_evidence.redaction.redactor import saved_name
 from aitest_evidence.report import refuse_a_recording
-from aitest_evidence.views.executions import SavedExecution, executions_of
-
-Slot = tuple[str, int]
-"""A case and its repetition."""
-
-
-def slot_of(name: str, iteration: int | None) -> Slot:
-    return saved_name(name), iteration or 1
+from aitest_evidence.views.executions import SavedExecution, executions_of, is_finished
 
 
 class Earlier:
-    def __init__(self, path: Path, destination: Path) -> None:
-        """`path` is a journal, or an evidence file, of which a kill may have left only that."""
-        journals = path.parent.glob(glob.escape(path.name) + JOURNAL_ENDING)
-        found = [each for each in (path, *journals) if each.is_file()]
+    def __init__(
+        self, path: Path, destination: Path, commit: str | None, *, keeps_replays: bool
+    ) -> None:
+        """`path` is a journal, or an evidence file, beside which kills may have left journals."""
+        journals = sorted(path.parent.glob(glob.escape(path.name) + JOURNAL_ENDING))
+        found = {each: _read(each) for each in (path, *journals) if each.is_file()}
         if not found and path.resolve() != destination.resolve():
             raise EvidenceError(
                 f"There is nothing to resume at {path}. Check the path. A job that may be on its"
                 " first attempt can name the file that it saves to."
             )
-        # A resumed suite keeps all that it was given, so the latest has what the others have.
-        self.source = max(found, key=lambda each: each.stat().st_mtime_ns, default=None)
-        self._journals = [each for each in found if each.suffix == ".journal"]
-        self.entries: list[TestReport] = []
-        self._commit: str | None = None
-        if self.source:
-            read = recover_suite_report if self.source.suffix == ".journal" else load_suite_report
-            report = read(self.source)
-            refuse_a_recording(report, "resumed")
-            self.entries = report.tests
-            self._commit = report.environment.git_commit if report.environment else None
+        usable = _of_commit(found, commit)
+        self.sources, reports = list(usable), list(usable.values())
+        self._run_ids = {run_id for report in reports for run_id in _run_ids(report)}
+        executions = [
+            each for each in executions_of(_merged(reports)) if keeps_replays or not each.is_replay
+        ]
+        self.entries = [entry for execution in executions for entry in execution.entries]
         self.finished: dict[Slot, SavedExecution] = {
             slot_of(each.name, each.iteration): each
-            for each in executions_of(self.entries)
+            for each in sorted(executions, key=_start)
             if each.is_finished
         }
         """Of a test that was rerun, the last attempt."""
-
-    def check_commit(self, environment: Environment) -> None:
-        then, now = self._commit, environment.git_commit
-        if then and now and then != now:
-            raise EvidenceError(
-                f"{self.source} cannot be resumed: it tested the commit {then[:12]}, and this is"
-                f" {now[:12]}, so their runs are no samples of one thing. Start afresh, or check"
-                " out that commit."
-            )
-
-    def faults(self) -> list[str]:
-        """What failed the earlier attempt in executions that will not run again."""
-        return [
-            f"{execution.name}: property {name!r} was not JSON when it ran"
-            for execution in self.finished.values()
-            for name, value in execution.entries[0].properties
-            if "<not JSON: " in str(value)
-        ]
+        due = {slot_of(each.name, each.iteration) for each in executions}
+        due.update(slot for each in reports if each.remainder for slot in each.remainder.executions)
+        self.owed = due - self.finished.keys() - {slot_of(OUTSIDE, None)}
+        self.was_incomplete = any(report.complete is False for report in reports)
+        self.errors = list(dict.fromkeys(error for each in reports for error in _lasting(each)))
+        """What went wrong that running the rest does not mend."""
 
     def remove_spent_journals(self) -> None:
-        """Once the new file is saved, these hold nothing that it lacks."""
-        kept = _run_ids(self.entries)
-        for journal in self._journals:
+        """Once the new file is saved. One with a torn line has what the file lacks."""
+        for journal in filter(_is_journal, self.sources):
             with suppress(OSError, EvidenceError):
-                if journal == self.source or _run_ids(recover_suite_report(journal).tests) <= kept:
+                now, damage = read_journal(journal)
+                if _run_ids(now) <= self._run_ids and not damage:
                     journal.unlink()
 
 
-def _run_ids(entries: list[TestReport]) -> set[str | None]:
-    return {result.run_id for result in results_of(entries)}
+def _is_journal(path: Path) -> bool:
+    return path.suffix == ".journal"
+
+
+def _read(path: Path) -> SuiteReport:
+    report = recover_suite_report(path) if _is_journal(path) else load_suite_report(path)
+    refuse_a_recording(report, "resumed")
+    return report
+
+
+def _of_commit(found: dict[Path, SuiteReport], now: str | None) -> dict[Path, SuiteReport]:
+    """A file of an older commit may lie beside the journal of a killed attempt at this one."""
+    others = {
+        path: then
+        for path, report in found.items()
+        if now and (then := report.environment and report.environment.git_commit) and then != now
+    }
+    if now and others and len(others) == len(found):
+        path, then = next(iter(others.items()))
+        raise EvidenceError(
+            f"{path} cannot be resumed: it tested the commit {then[:12]}, and this is"
+            f" {now[:12]}, so their runs are no samples of one thing. Start afresh, or check"
+            " out that commit."
+        )
+    return {path: report for path, report in found.items() if path not in others}
+
+
+def _merged(reports: list[SuiteReport]) -> list[TestReport]:
+    """Each run once, with its test's final outcome if any report has that."""
+    entries: dict[object, TestReport] = {}
+    for report in reports:
+        places: Counter[Slot] = Counter()
+        for entry in report.tests:
+            places[slot := slot_of(entry.name, entry.iteration)] += 1
+            run_id = None if entry.eval_result is None else entry.eval_result.run_id
+            key = run_id or (slot, places[slot])
+            if key not in entries or (is_finished(entry) and not is_finished(entries[key])):
+                entries[key] = entry
+    return list(entries.values())
+
+
+def _start(execution: SavedExecution) -> float:
+    times = (result.started_at for result in execution.results)
+    return min((datetime.fromisoformat(time).timestamp() for time in times if time), default=0)
+
+
+def _lasting(report: SuiteReport) -> list[str]:
+    mended = report.remainder.errors if report.remainder else []
+    return [error for error in report.errors or () if error not in mended]
+
+
+def _run_ids(report: SuiteReport) -> set[str | None]:
+    return {result.run_id for result in results_of(report.tests)}

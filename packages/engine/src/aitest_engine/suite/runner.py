@@ -12,7 +12,8 @@ from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness, paying_from
 from aitest_engine.models.replay.recording import Recording, Replay, Sham
 from aitest_engine.suite.execution import Case, Execution
-from aitest_engine.suite.notices import Briefing, Notice
+from aitest_engine.suite.names import CaseNames
+from aitest_engine.suite.notices import Briefing, Notice, OverBudget
 from aitest_evidence import EvalResult, SuiteReport
 
 
@@ -24,6 +25,7 @@ class Runner:
         briefing: Briefing,
         settings: Harness,
         recorded: SuiteReport | None,
+        names: CaseNames,
         *,
         post: Callable[[Notice], object],
         ask: Callable[[Spent], Any],
@@ -31,37 +33,36 @@ class Runner:
         """`post` and `ask` reach `Suite.receive` from any thread. `ask` waits for its answer."""
         self._post, self.settings = post, replace(settings, for_recording=briefing.is_recording)
         self._recording = Recording(recorded) if recorded else None
+        self.names = names
         self._purse = Purse(
+            runner=self,
             spend=ask if briefing.has_budget else None,
             counts_cost=briefing.budget_counts_cost,
             is_for_a_replay=recorded is not None and not settings.live_if_changed,
+            on_refusal=lambda reason: post(OverBudget(None, reason)),
         )
         self.redactor = Redactor()
         self.redactor.learn(CopilotEval())  # The environment's, for a test that fails early.
 
     def begin(self, case: Case, properties: list[tuple[str, Any]]) -> Execution:
         """`properties` is the list to which the test adds its own."""
-        settings = self.settings
+        settings, slot = self.settings, self.names.slot(case.name, case.iteration)
         if self._recording:
-            saved_name = self.redactor.name(case.name)
-            replay = self._recording.replay(saved_name, case.iteration)
-            settings = replace(settings, replay=replay)
-        return Execution(case, settings, self.redactor, self._post, self._purse, properties)
+            settings = replace(settings, replay=self._recording.replay(*slot))
+        return Execution(case, slot, settings, self.redactor, self._post, self._purse, properties)
 
     def begin_sham(
         self, case: Case, sham: Sham, mimicked: list[EvalResult], properties: list[tuple[str, Any]]
     ) -> Execution:
         """An execution against a sham model. It is not saved, and nothing in it can go live."""
         settings = replace(self.settings, replay=Replay(mimicked), live_if_changed=False)
-        purse = Purse(spend=None, counts_cost=False, is_for_a_replay=True)
+        purse = replace(self._purse, spend=None, counts_cost=False, is_for_a_replay=True)
         case = replace(case, sham=sham, is_saved=False)
-        return Execution(case, settings, self.redactor, self._post, purse, properties)
+        slot = self.names.slot(case.name, case.iteration)
+        return Execution(case, slot, settings, self.redactor, self._post, purse, properties)
 
     def recording_of(self, fixture: str) -> Replay | None:
         return self._recording.of_fixture(fixture) if self._recording else None
-
-    def current_execution(self) -> None:
-        return None
 
     def supervise(self, agent: CopilotEval, own: Harness | None) -> Harness:
         """A run that no execution saves still cannot spend in a replay, or past the budget."""

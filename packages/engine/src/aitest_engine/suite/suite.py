@@ -6,6 +6,7 @@ import threading
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from types import TracebackType
@@ -16,32 +17,35 @@ from aitest_engine.folders import StrPath
 from aitest_engine.guards.allowance import OVER_BUDGET, Spent
 from aitest_engine.harness import Harness
 from aitest_engine.suite import summary as lines
+from aitest_engine.suite.agenda import Agenda
 from aitest_engine.suite.budget import Budget
 from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.execution import Execution
 from aitest_engine.suite.in_process import InProcess
 from aitest_engine.suite.ledger import Ledger
+from aitest_engine.suite.names import CaseNames, Slot, slot_of
 from aitest_engine.suite.notices import (
     Briefing,
     Challenged,
     ExecutionEnded,
+    FailedWithoutRun,
     Notice,
     OverBudget,
     RunEnded,
 )
 from aitest_engine.suite.recording_file import RecordingFile
-from aitest_engine.suite.resuming import Earlier, Slot, slot_of
+from aitest_engine.suite.resuming import Earlier
 from aitest_engine.suite.runner import Runner
 from aitest_engine.suite.signals import interrupted_by_termination, undisturbed
 from aitest_engine.suite.standards import Standards
+from aitest_engine.suite.verdict import Failed, Findings, SuiteVerdict, reach_verdict
 from aitest_evidence import (
     Environment,
     EvidenceError,
     SuiteReport,
-    describe_environment,
     merge_reports,
 )
-from aitest_evidence.report import refuse_a_recording
+from aitest_evidence.report import Remainder, refuse_a_recording
 from aitest_evidence.views.executions import SavedExecution, executions_of
 from aitest_evidence.views.gates import percentage
 
@@ -78,29 +82,32 @@ class Suite:
             None if record is None else RecordingFile(record, self.destination, self._root)
         )
         minimum = None if min_pass_rate is None else percentage(min_pass_rate)
-        self._standards = Standards(min_pass_rate=minimum, models=models, baseline=baseline)
+        self._standards = Standards(
+            min_pass_rate=minimum, models=models, baseline=baseline, is_replay=replay is not None
+        )
         self._budget = Budget(max_cost_usd, max_tokens)
         self._recorded, self._live_if_changed = replay, live_if_changed
         self._lock = threading.RLock()  # Notices come from the engine's and the workers' threads.
         self._ledger = Ledger(self.destination, name)
-        self._faults: list[str] = []
-        self._cut_short: list[str] = []
-        self._over_budget: list[str] = []
-        self._challenged: list[Challenged] = []
+        self._findings, self._agenda, self._names = Findings(), Agenda(), CaseNames()
+        self._cases_here: dict[str, None] = {}
+        self._planned_names: dict[str, str] = {}
+        """By the name in the entries."""
         self._inherited: list[SavedExecution] = []
-        self._forgiven = self._unforgiven = 0
         self._earlier = None if resume is None else self._resume(Path(resume).absolute())
         self._here: InProcess | None = None
         self._closing = ExitStack()
 
     def _resume(self, path: Path) -> Earlier:
-        earlier = Earlier(path, self.destination.path)
-        earlier.check_commit(self.note_environment())
-        if earlier.source and earlier.source.resolve() == self.destination.path.resolve():
+        commit, is_replay = self.note_environment().git_commit, self._standards.is_replay
+        earlier = Earlier(path, self.destination.path, commit, keeps_replays=is_replay)
+        if self.destination.path.resolve() in map(Path.resolve, earlier.sources):
             self.destination.adopt_present_file()
         self._ledger.include(earlier.entries)
         self._inherited += earlier.finished.values()
-        self._faults += earlier.faults()
+        self._agenda = Agenda(earlier.owed, was_incomplete=earlier.was_incomplete)
+        self._ledger.note(due=earlier.owed)
+        self._add_errors(*earlier.errors)
         return earlier
 
     # For a harness that runs its tests here
@@ -115,11 +122,13 @@ class Suite:
             folders={"project": self._root},
             live_if_changed=self._live_if_changed,
         )
-        runner = Runner(briefing, settings, self._recorded, post=self.receive, ask=self.receive)
-        self._here = InProcess(runner)
+        runner = Runner(
+            briefing, settings, self._recorded, self._names, post=self.receive, ask=self.receive
+        )
+        self._here = InProcess(runner, self._add_errors)
         self._closing.enter_context(interrupted_by_termination())
-        aitest_host.in_this_process.append(runner)
-        self._closing.callback(aitest_host.in_this_process.remove, runner)
+        aitest_host.in_this_process.append(self._here)
+        self._closing.callback(aitest_host.in_this_process.remove, self._here)
         return self
 
     def __exit__(
@@ -129,16 +138,24 @@ class Suite:
         with self._closing, undisturbed():
             for reason in self._here.close(error):
                 self.cut_short(reason)
-            self._faults += self._here.faults
-            self._unforgiven = len(self._here.failures) - self.forgive(self._here.failures)
             self.save()
 
     def is_finished(
         self, name: str, iteration: int | None = None, *, model: str | None = None
     ) -> bool:
         """Whether the attempt that is resumed has done this, so that it is to be left out."""
-        slot = slot_of(InProcess.case_name(name, model), iteration)
-        return self._earlier is not None and slot in self._earlier.finished
+        slot = self._names.slot(self._case_name(name, model), iteration)
+        is_finished = self._earlier is not None and slot in self._earlier.finished
+        if is_finished:
+            with self._lock:
+                self._agenda.select([slot])
+        return is_finished
+
+    def _case_name(self, name: str, model: str | None) -> str:
+        case = f"{name}[{model}]" if model else name
+        with self._lock:
+            self._cases_here[case] = None
+            return self._names.apart(case, self._cases_here)
 
     def execution(
         self,
@@ -157,7 +174,11 @@ class Suite:
                 " counted twice. Ask suite.is_finished(...) first."
             )
         own_gate = None if min_pass_rate is None else str(percentage(min_pass_rate))
-        return self._here.execution(name, iteration, model, own_gate)
+        case = self._case_name(name, model)
+        with self._lock:
+            slots = [self._names.slot(case, iteration)]
+            self._agenda.select(slots, slots)
+        return self._here.execution(case, iteration, model, own_gate)
 
     def include(self, reports: Iterable[SuiteReport]) -> None:
         """Add the runs of other suites, such as shards. Their cases keep their own gates."""
@@ -169,30 +190,24 @@ class Suite:
             for entry in execution.entries:
                 entry.execution_id = execution.id
         with self._lock:
-            if not self._ledger:
-                self._ledger.environment = merged.environment
-            self._ledger.include(merged.tests)
+            self._ledger.include_report(merged)
         self._inherited += executions
-        self._faults += merged.errors or ()
+        self._add_errors(*merged.errors or ())
         if merged.complete is False:
             self.cut_short("A suite that was included had been cut short")
 
     @property
     def passed(self) -> bool:
-        """The verdict, once the `with` block has ended."""
-        return not self.objections(self._unforgiven) and not self._cut_short
+        """The verdict. Inside the `with` block, it is that of the executions so far."""
+        return not self.verdict().objections
 
     def summary(self) -> str:
         """The runs, tokens, cost, pass rates, gates and verdict, as lines for a terminal."""
-        objections = ["the suite was cut short"] * bool(self._cut_short)
-        verdict = lines.describe_verdict(objections + self.objections(self._unforgiven))
-        return "\n".join(text for text, _ in (*self.summary_lines(), verdict))
+        verdict = self.verdict()
+        found = (*self.summary_lines(verdict), verdict.line)
+        return "\n".join(text for text, _ in found)
 
     # For a harness that follows its tests itself
-
-    @property
-    def has_entries(self) -> bool:
-        return bool(self._ledger)
 
     def briefing(self) -> Briefing:
         return Briefing(
@@ -207,15 +222,21 @@ class Suite:
     def note_environment(self) -> Environment:
         """Before the first run, which may commit, and whose journal would make the tree dirty."""
         with self._lock:
-            self._ledger.environment = self._ledger.environment or describe_environment(self._root)
-            return self._ledger.environment
+            return self._ledger.note_environment(self._root)
 
-    def plan(self, slots: Sequence[Slot], gates: Mapping[str, str]) -> list[str]:
-        """Take the executions that are due, in order. Returns what to say before they run."""
+    def plan(
+        self, slots: Sequence[Slot], evals: Sequence[Slot], gates: Mapping[str, str]
+    ) -> list[str]:
+        """Take the executions that are due, in order. Returns what to say before they run.
+
+        `evals` has those that are known to need a run, and `gates` the cases with their own.
+        """
         with self._lock:
             self._ledger.place_included(slots)
+            self._agenda.select(slots, evals)
+            self._ledger.note(due=evals)
             kept = {execution.name for execution in self._inherited}
-            self._standards.awaited_gates = {c: rate for c, rate in gates.items() if c not in kept}
+            self._standards.await_gates({c: rate for c, rate in gates.items() if c not in kept})
         return [
             *lines.announce_resuming(self._earlier),
             *lines.announce_baseline(self._standards.baseline, slots),
@@ -230,113 +251,122 @@ class Suite:
                 self._take(notice)
             except Exception as error:
                 # On these threads it would be swallowed, and the loss would go unnoticed.
-                self._faults.append(f"A part of a test could not be recorded: {error!r}")
+                self._add_errors(f"A part of a test could not be recorded: {error!r}")
         return None
 
     def _take(self, notice: Notice) -> None:
         match notice:
             case RunEnded():
-                self._ledger.add_run(notice)
-                self.excuse_gate(notice.case)  # Its entries now say what its gate is.
+                self._take_run(notice)
             case ExecutionEnded():
-                self._faults += notice.problems
+                self._add_errors(*notice.problems)
                 self._ledger.settle(notice.verdict)
+            case FailedWithoutRun():
+                self._findings.mendable_errors.append(notice.error)
+                self._agenda.leave_undone(notice.slot)
             case Challenged():
-                self._challenged.append(notice)
+                self._findings.challenged.append(notice)
             case OverBudget():
-                self._over_budget.append(notice.case)
+                self._findings.over_budget.append(notice)
+                self._findings.budget_errors[:] = [notice.reason.removesuffix(".")]
+                if notice.slot:
+                    self._agenda.leave_undone(notice.slot)
+
+    def _take_run(self, ended: RunEnded) -> None:
+        saved, planned = self._ledger.add_run(ended).name, ended.slot[0]
+        self._agenda.mark_started(ended.slot)
+        self.excuse_gate(planned)  # Its entries now say what its gate is.
+        if self._planned_names.setdefault(saved, planned) != planned:
+            self._add_errors(
+                f"Several cases are saved as {saved}, since their names differ only in an agent's"
+                " secret. Give them names or ids without it."
+            )
 
     def excuse_gate(self, case: str) -> None:
         """A case that was skipped does not miss its own gate for want of runs."""
-        self._standards.awaited_gates.pop(case, None)
+        self._standards.excuse_gate(case)
 
-    def add_fault(self, fault: str) -> None:
-        """Something went wrong, beyond a failed test, that must fail the suite."""
-        self._faults.append(fault)
+    def _add_errors(self, *errors: str) -> None:
+        """Something went wrong, beyond a failed test, that fails the suite even once resumed."""
+        with self._lock:
+            self._findings.lasting_errors += errors
+            self._ledger.note(errors)
 
     def cut_short(self, reason: str) -> None:
         """Tests or their outcomes may be missing."""
-        self._cut_short.append(reason)
+        self._findings.cut_short.append(reason)
 
     @property
     def why_cut_short(self) -> str | None:
-        return self._cut_short[-1] if self._cut_short else None
+        return self._findings.cut_short[-1] if self._findings.cut_short else None
 
-    def forgive(self, failures: Iterable[str]) -> int:
-        """How many of these failures, each by its execution's id, are within a gate that is met."""
-        if not self._cut_short:
-            self._forgiven = sum(map(self._standards.gates(self._ledger).forgives, failures))
-        return self._forgiven
+    def _all_findings(self) -> Findings:
+        found, left_out = self._findings, self._agenda.why_incomplete
+        unenforceable = self._budget.why_unenforceable and self._budget.why_exhausted
+        return replace(
+            found,
+            cut_short=found.cut_short + ([left_out] if left_out else []),
+            budget_errors=[f"{OVER_BUDGET}: {unenforceable}"]
+            if unenforceable
+            else found.budget_errors,
+            still_going=self._here.still_going if self._here else 0,
+        )
 
     def save(self) -> None:
         """Write the file, unless it already has everything."""
         with self._lock:
             if self._ledger and self._ledger.report is None:
-                errors = list(dict.fromkeys(self._cut_short + self._budget_errors() + self._faults))
-                complete = not (self._cut_short or self._over_budget)
-                self._ledger.publish(complete=complete, errors=errors)
+                found = self._all_findings()
+                self._ledger.publish(
+                    self._ledger.draft(
+                        complete=found.is_complete,
+                        errors=found.errors,
+                        remainder=self._remainder(found),
+                    )
+                )
                 if self._earlier and not self._ledger.save_error:
                     self._earlier.remove_spent_journals()
                 self._record()
+
+    def _remainder(self, found: Findings) -> Remainder | None:
+        executions = executions_of(self._ledger)
+        due = self._agenda.due(if_cut_short=bool(self._findings.cut_short))
+        due.update(slot_of(each.name, each.iteration) for each in executions)
+        due -= {slot_of(each.name, each.iteration) for each in executions if each.is_finished}
+        errors = list(dict.fromkeys(found.resumable))
+        return Remainder(executions=sorted(due), errors=errors) if errors else None
 
     def _record(self) -> None:
         try:
             if self._recording and self._ledger.report:
                 self._recording.merge(self._ledger.report)
         except (OSError, EvidenceError) as error:
-            self._faults.append(f"The recording could not be brought up to date: {error}")
+            failure = f"The recording could not be brought up to date: {error}"
+            self._findings.mendable_errors.append(failure)
 
-    def _budget_errors(self) -> list[str]:
-        if self._over_budget or self._budget.why_unenforceable:
-            return [f"{OVER_BUDGET}: {self._budget.why_exhausted}"]
-        return []
+    def verdict(self, failures: Sequence[Failed] = ()) -> SuiteVerdict:
+        """As things stand. `failures` are those that a harness which follows its tests counts."""
+        with self._lock:
+            return reach_verdict(
+                self._ledger,
+                self._standards,
+                self._all_findings(),
+                failures=[*failures, *(self._here.failures if self._here else ())],
+                inherited=self._inherited,
+            )
 
-    def objections(self, unforgiven: int = 0) -> list[str]:
-        """The reasons to fail the suite. `unforgiven` counts the harness's failures that stand."""
-        gates, changes = self._standards.gates(self._ledger), self._standards.changes(self._ledger)
-        unforgiven += sum(
-            not (gates.forgives(each.id) and _failed_in_its_body(each))
-            for each in self._inherited
-            if each.failed and each.is_finished
-        )
-        reasons = {
-            "the suite was cut short": (gates.all or changes) and self._cut_short,
-            "the budget was reached": self._budget_errors(),
-            "a gate failed": not gates.are_met,
-            "a regression against the baseline": changes and changes.regressed,
-            # A replay may rightly have no live run.
-            "the baseline has nothing to compare": changes
-            and not (changes.cases or self._recorded),
-            "a replay drifted": any(
-                e.has_ending("replay_drift") for e in executions_of(self._ledger)
-            ),
-            "a test passed without the work being done": any(
-                {"idle", "failing"} & {*(each.survived or ())} for each in self._challenged
-            ),
-            "the evidence could not be saved": self._ledger.save_error,
-            "see the errors above": self._faults,
-            f"failures that no gate forgives: {unforgiven}": unforgiven,
-        }
-        return [reason for reason, holds in reasons.items() if holds]
-
-    def summary_lines(self) -> list[tuple[str, bool]]:
-        """All but the verdict, each with whether it is bad news. There may be none."""
-        ledger, standards = self._ledger, self._standards
-        faults = self._budget_errors() + self._faults
+    def summary_lines(self, verdict: SuiteVerdict) -> list[tuple[str, bool]]:
+        """What comes before the verdict, each with whether it is bad news. There may be none."""
+        ledger, findings = self._ledger, verdict.findings
         found = [
             *lines.describe_journals(self.destination.other_journals()),
-            *lines.describe_evidence(ledger, self.destination, standards.models, faults),
-            *lines.describe_over_budget(self._over_budget),
+            *lines.describe_evidence(ledger, self.destination, self._standards.models, findings),
+            *lines.describe_over_budget(findings.over_budget),
         ]
         if ledger and self._recording:
             found += lines.describe_recording(self._recording.path, len(self._recording.merged))
         elif ledger and self._recorded and self._live_if_changed:
             found += lines.describe_left_out(self._recorded, ledger)
-        found += lines.describe_challenge(self._challenged)
-        found += lines.describe_changes(standards.changes(ledger))
-        return [*found, *lines.describe_gates(standards.gates(ledger), self._forgiven)]
-
-
-def _failed_in_its_body(execution: SavedExecution) -> bool:
-    failure = execution.entries[0].failure
-    return failure is None or failure.phase == "call"
+        found += lines.describe_challenge(findings.challenged)
+        found += lines.describe_changes(verdict.changes)
+        return [*found, *lines.describe_gates(verdict.gates, len(verdict.forgiven))]

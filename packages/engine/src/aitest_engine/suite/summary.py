@@ -11,12 +11,15 @@ from aitest_engine.loaders.eval_files.eval_case import UNCHECKED_PROPERTY
 from aitest_engine.models.replay.recording import SHAMS, Sham, recorded_under
 from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.ledger import Ledger
-from aitest_engine.suite.notices import Challenged
-from aitest_engine.suite.resuming import Earlier, Slot
+from aitest_engine.suite.names import Slot
+from aitest_engine.suite.notices import Challenged, OverBudget
+from aitest_engine.suite.resuming import Earlier
 from aitest_engine.suite.triggers import TRIGGER_PROPERTY
+from aitest_engine.suite.verdict import Findings
 from aitest_evidence import EvalResult, SuiteReport, printable
 from aitest_evidence.changes import ReportChanges, could_show_a_drop
 from aitest_evidence.records.entry import results_of
+from aitest_evidence.text import excerpt
 from aitest_evidence.totals import known_part
 from aitest_evidence.views.executions import SavedExecution, by_case, executions_of, is_finished
 from aitest_evidence.views.gates import Gates
@@ -50,16 +53,18 @@ def describe_journals(journals: list[Path]) -> Iterator[Line]:
 
 
 def describe_evidence(
-    ledger: Ledger, destination: Destination, models: Sequence[str], faults: list[str]
+    ledger: Ledger, destination: Destination, models: Sequence[str], findings: Findings
 ) -> Iterator[Line]:
-    if (report := ledger.report) is None:
-        yield from (_bad(f"error: {fault}") for fault in faults)
+    if not ledger:
+        yield from _errors(findings.errors)
         if destination.was_given:
             stale = " The file there is from an earlier run." if destination.path.exists() else ""
             yield _plain(f"no run was captured, so {destination.path} was not written.{stale}")
         return
+    report = ledger.report or ledger.draft(complete=False, errors=[])
     yield from map(_plain, _totals(report))
     yield from _unfinished_runs(report)
+    yield from _incomplete_evidence(report)
     yield from _unchecked(report)
     if uncalled := never_called(report.tests):
         yield _plain(f"tools under test that no run called: {_first_of(uncalled)}")
@@ -69,13 +74,21 @@ def describe_evidence(
     )
     yield from _models_not_passed_on(report)
     yield from _never_passed(report)
-    yield from (_bad(f"error: {error}") for error in report.errors or ())
+    yield from _errors(list(dict.fromkeys([*(report.errors or ()), *findings.errors])))
     for kept in destination.set_aside:
         yield _plain(f"the file of another suite was in the way, and is kept as {kept}")
     if ledger.save_error:
         yield _bad(f"error: {ledger.save_error}")
+    elif ledger.report is None:
+        yield _plain(f"evidence, not yet saved: {destination.path}")
     else:
         yield _plain(f"evidence{'' if report.complete else ' (incomplete)'}: {destination.path}")
+
+
+def _errors(errors: list[str]) -> Iterator[Line]:
+    yield from (_bad(f"error: {error}") for error in errors[:_MOST_NAMED])
+    if errors[_MOST_NAMED:]:
+        yield _bad(f"and {_count(len(errors) - _MOST_NAMED, 'more error')}")
 
 
 def describe_left_out(recorded: SuiteReport, ledger: Ledger) -> Iterator[Line]:
@@ -95,9 +108,9 @@ def describe_recording(path: Path, merged: int) -> Iterator[Line]:
 
 
 def announce_resuming(earlier: Earlier | None) -> Iterator[str]:
-    if earlier and earlier.source:
+    if earlier and earlier.sources:
         kept = _count(len(earlier.finished), "finished execution")
-        yield printable(f"aitest: resuming {earlier.source}, with {kept}")
+        yield printable(f"aitest: resuming {' and '.join(map(str, earlier.sources))}, with {kept}")
     elif earlier:
         yield "aitest: there is nothing to resume yet, so this is the first attempt"
 
@@ -113,7 +126,8 @@ def announce_baseline(baseline: SuiteReport | None, slots: Sequence[Slot]) -> It
             )
 
 
-def describe_over_budget(cases: list[str]) -> Iterator[Line]:
+def describe_over_budget(refusals: list[OverBudget]) -> Iterator[Line]:
+    cases = [each.slot[0] if each.slot else "a call outside any test" for each in refusals]
     if cases:
         yield _bad(f"not run or cut off, for the budget: {_count(len(cases), 'execution')}")
     for case, number in Counter(cases).items():
@@ -169,12 +183,6 @@ def describe_gates(gates: Gates, forgiven: int) -> Iterator[Line]:
         yield printable(gate.describe()), not gate.is_met
     if gates.suite_is_idle:
         yield _plain("suite's gate not applied: every counted execution has a gate of its own")
-
-
-def describe_verdict(objections: list[str]) -> Line:
-    if not objections:
-        return _plain("verdict: passed")
-    return _bad(f"verdict: FAILED ({'; '.join(dict.fromkeys(objections))})")
 
 
 def _totals(report: SuiteReport) -> Iterator[str]:
@@ -246,6 +254,21 @@ def _unfinished_runs(report: SuiteReport) -> Iterator[Line]:
         if entry.outcome == "passed"
     )
     yield from map(_bad, dict.fromkeys(passed))
+
+
+def _incomplete_evidence(report: SuiteReport) -> Iterator[Line]:
+    """A pass may rest on what was not captured, or on an agent that read the answers."""
+    gaps = {
+        entry.name: run.capture_errors[0]
+        for entry in report.tests
+        if entry.outcome == "passed" and entry.eval_result is not None
+        for _, run in entry.eval_result.walk()
+        if run.capture_errors
+    }
+    for name, gap in list(gaps.items())[:_MOST_NAMED]:
+        yield _bad(f"passed, although its evidence is incomplete: {name}: {excerpt(gap, 200)}")
+    if len(gaps) > _MOST_NAMED:
+        yield _bad(f"and {_count(len(gaps) - _MOST_NAMED, 'more case')} with capture_errors")
 
 
 def _unchecked(report: SuiteReport) -> Iterator[Line]:

@@ -14,7 +14,7 @@ from aitest_evidence.io.codec import with_json_properties
 from aitest_evidence.records.entry import TestReport, results_of
 from aitest_evidence.records.result import EvalResult
 from aitest_evidence.records.versions import SCHEMA_VERSION
-from aitest_evidence.report import Environment, SuiteReport
+from aitest_evidence.report import Environment, Remainder, SuiteReport
 
 
 def build_suite_report(
@@ -102,6 +102,11 @@ def merge_reports(reports: Iterable[SuiteReport], name: str | None = None) -> Su
     merged.models_without_pricing = sorted(
         {model for shard in shards for model in shard.models_without_pricing}
     )
+    if left := [shard.remainder for shard in shards if shard.remainder]:
+        merged.remainder = Remainder(
+            executions=sorted({slot for each in left for slot in each.executions}),
+            errors=list(dict.fromkeys(error for each in left for error in each.errors)),
+        )
     return marked_like(merged, shards)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from aitest_evidence.records.entry import TestReport
 from aitest_evidence.records.result import EvalResult
 from aitest_evidence.records.versions import SCHEMA_VERSION
 from aitest_evidence.redaction.routes import redacted
-from aitest_evidence.report import Environment, SuiteReport
+from aitest_evidence.report import Environment, Remainder, SuiteReport
 from aitest_evidence.text import printable
 
 
@@ -33,6 +34,13 @@ class _Header(msgspec.Struct):
 
     schema_version: str
     environment: Environment | None = None
+
+
+class _Note(msgspec.Struct):
+    """A line with what a suite knows beyond its entries."""
+
+    errors: list[str]
+    due: list[tuple[str, int]]
 
 
 class _Line(msgspec.Struct):
@@ -71,8 +79,14 @@ class Journal:
             )
         self._write(entry.eval_result.run_id, replace(entry, eval_result=None), entry.eval_result)
 
+    def note(self, errors: Iterable[str], due: Iterable[tuple[str, int]]) -> None:
+        """Add to the suite's errors, and to the cases and repetitions that it has to do."""
+        self._append(encode(_Note(redacted(list(errors)), list(due))) + b"\n")
+
     def _write(self, run_id: str | None, entry: TestReport, like: EvalResult | None = None) -> None:
-        line = encode(_Line(run_id, redacted(with_json_properties(entry)[0], like))) + b"\n"
+        self._append(encode(_Line(run_id, redacted(with_json_properties(entry)[0], like))) + b"\n")
+
+    def _append(self, line: bytes) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a+b", buffering=0) as file:
             if sys.platform == "win32":
@@ -93,10 +107,15 @@ class Journal:
 
 def recover_suite_report(journal: str | os.PathLike[str]) -> SuiteReport:
     """The runs in a journal, with `complete` false. Each unreadable line is named in `errors`."""
-    path = Path(journal)
+    return read_journal(Path(journal))[0]
+
+
+def read_journal(path: Path) -> tuple[SuiteReport, list[str]]:
+    """The report, and those of its errors that tell of damage to the journal."""
     decoder = msgspec.json.Decoder(stored_form(_Line, entry=stored_entry()))
     entries: dict[str | int, TestReport] = {}
     errors, environment = [], None
+    notes: list[_Note] = []
     with path.open("rb") as file:
         for number, text in enumerate(file, start=1):
             if text.isspace():
@@ -106,6 +125,9 @@ def recover_suite_report(journal: str | os.PathLike[str]) -> SuiteReport:
                 # Two processes that begin a journal together each write a header.
                 if text.startswith(b'{"schema_version"'):
                     environment = _environment_in(text, path) or environment
+                    continue
+                if text.startswith(b'{"errors"'):
+                    notes.append(msgspec.json.decode(text, type=_Note))
                     continue
                 line = decoder.decode(text)
             except DECODE_ERRORS as error:
@@ -125,13 +147,19 @@ def recover_suite_report(journal: str | os.PathLike[str]) -> SuiteReport:
                     continue
                 entry.eval_result = entries[line.run_id].eval_result
             entries[line.run_id or number] = entry
-    return build_suite_report(
+    damage = list(map(printable, errors))
+    noted = dict.fromkeys(error for note in notes for error in note.errors)
+    report = build_suite_report(
         entries.values(),
         path.stem,
         complete=False,
         environment=environment,
-        errors=map(printable, errors),
+        errors=[*noted, *damage],
     )
+    done = {(each.name, each.iteration or 1) for each in report.tests if each.finished}
+    if due := {slot for note in notes for slot in note.due} - done:
+        report.remainder = Remainder(executions=sorted(due), errors=[])
+    return report, damage
 
 
 def _environment_in(header: bytes, path: Path) -> Environment | None:

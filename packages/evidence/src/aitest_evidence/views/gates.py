@@ -84,9 +84,9 @@ class Gates:
         if gate.is_met:
             self._forgiven.update(each.id for each in found if _can_be_forgiven(each))
 
-    def forgives(self, execution_id: str | None) -> bool:
-        """Whether a failure in the body of this execution is within a gate that is met."""
-        return execution_id in self._forgiven
+    def forgives(self, execution_id: str | None, phase: str) -> bool:
+        """Whether a gate that is met covers this failure. It covers only those of a test's body."""
+        return phase == "call" and execution_id is not None and execution_id in self._forgiven
 
     @property
     def are_met(self) -> bool:

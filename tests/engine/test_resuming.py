@@ -1,0 +1,118 @@
+"""What a `Suite` keeps of earlier attempts, and when it is complete."""
+
+import shutil
+
+import pytest
+
+from aitest_engine import CopilotEval, Suite
+from aitest_engine.testing import ScriptedModel, Usage, say
+from aitest_evidence import (
+    Journal,
+    build_suite_report,
+    describe_environment,
+    generate_json,
+    load_suite_report,
+)
+from aitest_evidence import TestReport as SavedEntry
+from support.evidence import make_result
+from support.pytest_project import git
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "results.json"
+
+
+async def attempt(path, names, broken=(), **settings):
+    with Suite("lamp", path, resume=path, root=path.parent, **settings) as suite:
+        for name in names:
+            if not suite.is_finished(name):
+                async with suite.execution(name) as execution:
+                    assert name not in broken
+                    model = ScriptedModel([say("Yes.", usage=Usage(9, 1))])
+                    await execution.run(CopilotEval(provider=model), "Go.")
+    return suite.passed, load_suite_report(path)
+
+
+def entry(name, finished=True, source="live"):
+    result = make_result(run_id=name, source=source)
+    outcome = "passed" if finished else "failed"
+    return SavedEntry(name=name, outcome=outcome, finished=finished, eval_result=result)
+
+
+def journal_of(path, *entries, number=0):
+    journal = Journal(f"{path}.{number:08}.journal")
+    for each in entries:
+        journal.append(each)
+    return journal
+
+
+async def test_it_is_incomplete_until_all_that_was_due_has_run(path):
+    await attempt(path, "abc", max_tokens=10)
+    for selection, left in (("", "bc"), ("a", "bc"), ("b", "c")):
+        passed, report = await attempt(path, selection, min_pass_rate=0)
+        assert (passed, report.complete) == (False, False)
+        assert report.remainder.executions == [(name, 1) for name in left]
+    passed, report = await attempt(path, "c")
+    assert (passed, report.complete, report.errors, report.remainder) == (True, True, [], None)
+
+
+async def test_a_failure_without_a_run_is_mended_only_by_running_it(path):
+    assert not (await attempt(path, "ab", broken="b"))[0]
+    assert not (await attempt(path, "a"))[0]
+    assert (await attempt(path, "b"))[0]
+
+
+async def test_a_journal_says_what_was_due_and_what_went_wrong(path, tmp_path):
+    killed = tmp_path / "killed"
+    with Suite("lamp", killed / path.name) as suite:
+        suite.plan([], [("a", 1), ("b", 1)], {})
+        async with suite.execution("a") as execution:
+            await execution.run(CopilotEval(provider=ScriptedModel([say("Yes.")])), "Go.")
+            execution.record_property("ids", {1})
+        shutil.copy(suite.destination.journal, tmp_path)
+    assert (await attempt(path, "a"))[1].remainder.executions == [("b", 1)]
+    passed, report = await attempt(path, "ab")
+    assert (passed, report.complete) == (False, True)
+    assert [error.partition(": $")[0][:17] for error in report.errors] == ["a: property 'ids'"]
+
+
+async def test_a_live_suite_keeps_no_replay(path):
+    generate_json(build_suite_report([entry("a", source="replay"), entry("b")], "old"), path)
+    assert Suite("lamp", path, resume=path, replay=load_suite_report(path)).is_finished("a")
+    _, report = await attempt(path, "ab")
+    assert [(e.name, e.eval_result.source) for e in report.tests] == [
+        ("b", "live"),
+        ("a", "scripted"),
+    ]
+
+
+async def test_every_source_is_merged_whichever_is_newest(path):
+    journal_of(path, entry("a"), entry("b"))
+    journal_of(path, entry("b", finished=False), entry("c"), number=1)
+    generate_json(build_suite_report([entry("a", finished=False)], "old", complete=False), path)
+    passed, report = await attempt(path, "abc")
+    assert (passed, [each.eval_result.run_id for each in report.tests]) == (True, list("abc"))
+    assert list(path.parent.iterdir()) == [path]
+
+
+async def test_a_torn_journal_stays_and_so_does_its_error(path):
+    journal = journal_of(path, entry("a"))
+    with journal.path.open("a", encoding="utf-8") as file:
+        file.write('{"run_id":"b","entry":{"na')
+    for _ in range(2):
+        passed, report = await attempt(path, "a")
+        assert (passed, ["is torn" in error for error in report.errors]) == (False, [True])
+        assert journal.path.exists()
+
+
+async def test_a_file_of_another_commit_does_not_keep_a_journal_from_being_resumed(path):
+    git(path.parent, "init")
+    git(path.parent, "commit", "--allow-empty", "-m", "First")
+    then = describe_environment(path.parent)
+    git(path.parent, "commit", "--allow-empty", "-m", "Second")
+    generate_json(build_suite_report([entry("old")], "old", environment=then), path)
+    journal_of(path, entry("a"))
+    _, report = await attempt(path, "a")
+    assert [each.name for each in report.tests] == ["a"]
+    assert len(list(path.parent.glob("*.bak"))) == 1
