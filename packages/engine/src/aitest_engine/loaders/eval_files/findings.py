@@ -13,12 +13,12 @@ from aitest_evidence.records.result import why_incomplete
 
 
 @dataclass(frozen=True)
-class Findings:
+class CaseFindings:
     faults: list[str]
     unchecked: list[str]
 
 
-def findings_of(plan: CasePlan, results: tuple[EvalResult, ...]) -> Findings:
+def findings_of(plan: CasePlan, results: tuple[EvalResult, ...]) -> CaseFindings:
     seen = Observed(results)
     # No check means much of a run that was cut short, or that is only partly known.
     faults, vacuous = list(filter(None, map(why_incomplete, results)))[:1], []
@@ -37,4 +37,4 @@ def findings_of(plan: CasePlan, results: tuple[EvalResult, ...]) -> Findings:
         )
     elif len(vacuous) == len(plan.checks):
         faults += [f"{each}, so nothing was checked" for each in vacuous]
-    return Findings(faults, [*plan.unchecked, *vacuous])
+    return CaseFindings(faults, [*plan.unchecked, *vacuous])
