@@ -19,6 +19,7 @@ def spread(*values):
     ("fields", "words"),
     [
         ({"max_retries": 2}, "one attempt"),
+        ({"persona": None}, "Drop it"),
         ({"retry_delay_s": 2}, "one attempt"),
         ({"timeout": 2}, "Did you mean 'timeout_s'"),
         ({"tools": [spread]}, "variadic positional"),

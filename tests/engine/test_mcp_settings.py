@@ -99,6 +99,18 @@ def test_a_misspelt_key_is_refused(key, meant):
         CopilotEval(mcp_servers={"stock": {"command": "stock", key: []}})
 
 
+@pytest.mark.parametrize("key", ["args", "tools", "excludeTools"])
+def test_text_in_place_of_a_list_is_refused(key):
+    with pytest.raises(ValueError, match=f"'stock' has text as its '{key}'. Give a list"):
+        CopilotEval(mcp_servers={"stock": {"command": "stock", key: "count"}})
+
+
+async def test_a_misspelt_exclusion_does_not_offer_the_tool():
+    result = await play(mcp_servers={"p": having("count", "delete", excludeTools=["delte"])})
+    assert result.stop_reason == "startup_error"
+    assert "names 'delte', but there is no such tool. Did you mean 'delete'?" in result.error
+
+
 async def test_a_misspelt_key_of_a_subagents_server_is_refused():
     clerk = agent_named("clerk", mcp_servers={"p": having("a", tool=["a"])})
     result = await play(custom_agents=[clerk])

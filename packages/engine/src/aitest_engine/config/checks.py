@@ -16,7 +16,7 @@ from msgspec import Meta
 from aitest_engine.config.custom_agents import session_agent
 from aitest_engine.config.interventions import Fault
 from aitest_engine.config.permission_request import SdkPermissionHandler
-from aitest_engine.config.server_settings import check_server_keys
+from aitest_engine.config.server_settings import check_server
 from aitest_engine.tools import adapt_tools
 from aitest_engine.wire.script import ScriptedModel
 from aitest_evidence.mapping import Place, map_leaves
@@ -91,6 +91,8 @@ def check_keywords(keywords: Collection[str], known: Collection[str]) -> None:
                 f"CopilotEval has no {keyword}: a run is one attempt, and is never retried."
                 " Read the failure, then rerun it with pytest --lf."
             )
+        if keyword == "persona":
+            raise TypeError("CopilotEval has no persona: Copilot's own prompt is tested. Drop it.")
         if keyword not in known:
             raise TypeError(f"CopilotEval has no field {keyword!r}.{did_you_mean(keyword, known)}")
 
@@ -205,7 +207,7 @@ def _check_model(fields: Mapping[str, Any]) -> None:
 
 def _check_servers_and_agents(fields: Mapping[str, Any]) -> None:
     for name, server in fields["mcp_servers"].items():
-        check_server_keys(name, server)
+        check_server(name, server)
         if not server.get("command") and not server.get("url"):
             raise ValueError(f"The MCP server {name!r} needs a command or a url.")
     if fields["plugin_directories"] and fields["client_mode"] == "empty":

@@ -20,12 +20,13 @@ _LOOKALIKES = {
     *("env_vars", "http_headers", "headersHelper", "initTimeout", "timeoutMs", "comment"),
     *("comments", "tags", "note", "notes"),
 }
+_LISTS = ("args", "tools", "excludeTools")
 _RUNTIMES_TIMEOUT_MS = 180_000
 _LONGEST_TIMEOUT_MS = 2**31 - 1
 
 
-def check_server_keys(name: str, server: Mapping[str, Any]) -> None:
-    """Refuse a misspelt key, which the runtime would pass over.
+def check_server(name: str, server: Mapping[str, Any]) -> None:
+    """Refuse a misspelt key, which the runtime would pass over, and text in place of a list.
 
     A key that is like none of ours is accepted, since every client adds keys of its own.
     """
@@ -36,6 +37,11 @@ def check_server_keys(name: str, server: Mapping[str, Any]) -> None:
             raise ValueError(
                 f"The MCP server {name!r} has the key {key!r}, which Copilot would ignore."
                 f" Did you mean {meant!r}?"
+            )
+    for key in _LISTS:
+        if isinstance(server.get(key), str):  # It would be taken letter by letter.
+            raise ValueError(
+                f"The MCP server {name!r} has text as its {key!r}. Give a list of texts."
             )
 
 

@@ -80,7 +80,8 @@ async def _tools_by_server(
     tools = {}
     for name in (s.name for s in statuses if s.status == "connected" and s.name in servers):
         listed = await sdk.tools_of_server(name)
-        for tool in sorted(set(servers[name].get("tools") or ()) - listed - {"*"}):
+        named = {*(servers[name].get("tools") or ()), *(servers[name].get("excludeTools") or ())}
+        for tool in sorted(named - listed - {"*"}):
             _fail(_unknown(f"The MCP server {name!r}", tool, "tool", listed))
         tools[name] = chosen_tools(servers[name], listed)
     return tools

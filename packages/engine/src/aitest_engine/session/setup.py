@@ -10,7 +10,7 @@ from typing import Any
 
 from aitest_engine.config.custom_agents import session_agent
 from aitest_engine.config.fields import AgentConfig
-from aitest_engine.config.server_settings import call_timeout_ms, check_server_keys
+from aitest_engine.config.server_settings import call_timeout_ms, check_server
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.environment import ChildVariables
 from aitest_engine.guards.identity import refuse_unasked_identity
@@ -204,7 +204,7 @@ class Setup:
     def _servers(self, servers: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
         environment, resolved = self.environment, {}
         for name, given in servers.items():
-            check_server_keys(name, given)
+            check_server(name, given)
             server, _ = resolve_server(
                 name, given, {**environment.parent, **self.agent.env}, self.temporary
             )
