@@ -78,7 +78,35 @@ def test_a_file_that_cannot_take_the_runs_is_refused_before_any(tmp_path, target
     project.write("notes.json", '{"mine": 1}')
     refused = project.run(f"--aitest-record={target}")
     assert (refused.status, "passed" in refused.output) == (4, False), refused.output
+    assert "name " in refused.output.lower()  # The remedy.
     assert (tmp_path / "notes.json").read_text() == '{"mine": 1}'
+
+
+async def recorded(path, evidence, **agents):
+    with Suite("some", evidence, record=path) as suite:
+        for case, agent in agents.items():
+            async with suite.execution(case) as execution:
+                await execution.run(agent, "Go.")
+    return suite
+
+
+async def test_evidence_that_becomes_a_recording_is_kept_as_it_was(tmp_path):
+    path = tmp_path / "baseline.json"
+    await recorded(None, path, a=scripted())
+    whole = path.read_bytes()
+    for _ in range(2):
+        await recorded(path, tmp_path / "out.json", a=scripted())
+    assert [copy.read_bytes() for copy in tmp_path.glob("baseline.json.*.bak")] == [whole]
+
+
+async def test_a_recording_keeps_the_line_endings_of_windows(tmp_path):
+    path = tmp_path / "recording.json"
+    await recorded(path, tmp_path / "out.json", a=scripted())
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    before = entry_texts(path)
+    await recorded(path, tmp_path / "out.json", b=scripted())
+    assert entry_texts(path)[:-1] == before
+    assert {line[-2:] for line in path.read_bytes().splitlines(keepends=True)} == {b"\r\n"}
 
 
 async def test_an_instruction_file_is_kept_once_for_its_diff(tmp_path):

@@ -44,9 +44,10 @@ def report_option(config: pytest.Config, name: str) -> SuiteReport | None:
         try:
             loaded[name] = load_suite_report(path)
         except OSError as error:
+            maker = "record" if name == "replay" else "json"
             raise pytest.UsageError(
                 f"--aitest-{name}: cannot read {path}: {error.strerror}."
-                " To make such a file, run the tests with --aitest-json=PATH."
+                f" To make such a file, run the tests with --aitest-{maker}=PATH."
             ) from None
         except EvidenceError as error:
             raise pytest.UsageError(f"--aitest-{name}: {error}") from None

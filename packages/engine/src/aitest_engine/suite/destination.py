@@ -53,11 +53,14 @@ class Destination:
             stamp = self._stamp()
             is_anothers = stamp not in (None, self._own) and self.path.is_file()
             if is_anothers and (stamp != self._found_at_the_start or self._was_paid_for()):
-                kept = self.path.with_name(f"{self.path.name}.{_fresh_name()}.bak")
-                shutil.copy2(self.path, kept)
-                self.set_aside.append(kept)
+                self.keep_a_copy()
             yield
             self._own = self._stamp()
+
+    def keep_a_copy(self) -> None:
+        kept = self.path.with_name(f"{self.path.name}.{_fresh_name()}.bak")
+        shutil.copy2(self.path, kept)
+        self.set_aside.append(kept)
 
     def _was_paid_for(self) -> bool:
         with self.path.open("rb") as file:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from aitest_engine.folders import StrPath
 from aitest_engine.models.replay.paring import definitions, instructions_key, pared, tool_keys
 from aitest_engine.models.replay.recorded import instruction_texts
 from aitest_engine.models.replay.recording import newly_recorded, recorded_under
+from aitest_engine.models.replay.validity import refusal
 from aitest_engine.suite.destination import Destination
 from aitest_evidence import (
     EvalResult,
@@ -36,8 +38,14 @@ class RecordingFile:
             )
         if obstacle := self._destination.obstacle("the recording"):
             raise EvidenceError(f"The suite {obstacle} Name a file that can be written.")
-        self._read()
+        try:
+            self._read()
+        except EvidenceError as error:
+            raise EvidenceError(f"{error} To start a new recording, name another file.") from None
         self.merged: set[tuple[str, int]] = set()
+        self.refused: dict[str, str] = {}
+        """Why each case that asked a model could not be recorded."""
+        self.set_aside = self._destination.set_aside
 
     def _read(self) -> tuple[SuiteReport | None, list[bytes]]:
         if not self.path.exists():
@@ -48,8 +56,12 @@ class RecordingFile:
         with self._destination.lock():  # Shards may finish together.
             found, texts = self._read()
             old = found or replace(report, tests=[], recorded_tools=None)
-            if not (new := newly_recorded(old, report)):
+            new = newly_recorded(old, report)
+            self.refused = _refused(e for e in report.tests if recorded_under(e) not in new)
+            if not new:
                 return
+            if found and not found.is_recording:  # It is evidence, of which the merge drops a part.
+                self._destination.keep_a_copy()
             waiting = dict(new)
             entries: list[tuple[TestReport, bytes | None]] = []
             for entry, text in zip(old.tests, texts, strict=True):
@@ -71,6 +83,16 @@ class RecordingFile:
             )
             write_recording(recording, self.path, (text for _, text in entries))
             self.merged.update(new)
+
+
+def _refused(entries: Iterable[TestReport]) -> dict[str, str]:
+    return {
+        entry.name: reason
+        for entry in entries
+        if (run := entry.eval_result) is not None
+        and run.source != "replay"
+        and (reason := refusal(run))
+    }
 
 
 def _tools_in_use(runs: list[EvalResult], old: SuiteReport) -> dict[str, ToolInfo]:

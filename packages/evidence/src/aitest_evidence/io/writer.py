@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -37,7 +38,10 @@ def generate_json(report: SuiteReport, path: str | os.PathLike[str]) -> None:
 
 def write_recording(report: SuiteReport, path: Path, texts: Iterable[bytes | None]) -> None:
     """`texts` has, for each entry, the text to keep, or None for one that is to be written."""
-    write_atomically(path, _chunks(report, texts), keep_mode=True)
+    chunks = _chunks(report, texts)
+    if path.exists() and path.read_bytes().endswith(b"\r\n"):  # As git checks it out on Windows.
+        chunks = (re.sub(rb"\r?\n", b"\r\n", chunk) for chunk in chunks)
+    write_atomically(path, chunks, keep_mode=True)
 
 
 def _chunks(report: SuiteReport, texts: Iterable[bytes | None] | None = None) -> Iterator[bytes]:
