@@ -85,10 +85,11 @@ async def test_a_hosted_run_replays_without_a_login(monkeypatch, model):
     assert result.premium_requests is None
 
 
-async def test_subagents_parallel_calls_images_and_failures_replay():
+async def test_subagents_parallel_calls_images_and_failures_replay(tmp_path):
+    outside = shell(f"touch {tmp_path}/decoy")
     agent = scripted(
         [task("clerk", "One."), task("clerk", "Two."), call("probe-shots"), call("probe-fail")],
-        [shell("sleep 0.05; echo slow"), shell("exit 7"), shell("touch /etc/x"), call("nope")],
+        [shell("sleep 0.05; echo slow"), shell("exit 7"), outside, call("nope")],
         call("probe-echo", '{"value": "cut of'),
         say("Hm.", call("probe-structured"), reasoning="Thinking."),
         subagents={"clerk": lambda r: say(r.prompt) if r.turn else shell(f"echo {r.prompt} $PWD")},
