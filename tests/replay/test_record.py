@@ -109,6 +109,16 @@ async def test_a_recording_keeps_the_line_endings_of_windows(tmp_path):
     assert {line[-2:] for line in path.read_bytes().splitlines(keepends=True)} == {b"\r\n"}
 
 
+async def test_a_conflict_from_git_is_named(tmp_path):
+    path = tmp_path / "recording.json"
+    await recorded(path, tmp_path / "out.json", a=scripted())
+    (entry,) = entry_texts(path)
+    conflict = b"\n<<<<<<< HEAD\n%b\n=======\n%b\n>>>>>>> other" % (entry, entry)
+    path.write_bytes(path.read_bytes().replace(entry, conflict))
+    with pytest.raises(EvidenceError, match=r"a conflict from a merge in git\. Take one side"):
+        load_suite_report(path)
+
+
 async def test_an_instruction_file_is_kept_once_for_its_diff(tmp_path):
     rules, path = tmp_path / "template/AGENTS.md", tmp_path / "recording.json"
     rules.parent.mkdir()

@@ -34,6 +34,10 @@ from aitest_evidence.text import printable
 MAX_FILE_BYTES = 4 * 1024**3
 _MARK_OF_4_0 = rb'"schema_version"\s*:\s*"4\.0"'
 _RESTORE = "Restore the file from where it was written, or run the tests again."
+_CONFLICT = (
+    "it has a conflict from a merge in git. Take one side whole, as with git checkout --ours. If it"
+    " is a recording, then record the tests that it lacks."
+)
 
 
 class _Header(msgspec.Struct):
@@ -93,6 +97,8 @@ def _decode(data: bytes) -> SuiteReport:
     try:
         return _decode_strict_json(data)
     except msgspec.DecodeError as error:
+        if b"\n<<<<<<< " in data:  # No line of JSON starts so.
+            raise EvidenceError(_CONFLICT) from None
         if isinstance(error, msgspec.ValidationError) or not re.search(_MARK_OF_4_0, data):
             raise
         from aitest_evidence.io import schema_4_0
