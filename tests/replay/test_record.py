@@ -67,6 +67,8 @@ def test_a_recording_opens_but_is_no_sample(project):
     assert [tool.description for tool in report.recorded_tools.values()] == ["Switches the lamp."]
     with pytest.raises(EvidenceError, match="A recording cannot be compared"):
         compare_reports(merge_reports([report]), report)
+    with pytest.raises(EvidenceError, match="A recording cannot be asked which tools"):
+        report.tool_rows()
     for option in ("resume", "baseline"):
         refused = project.run(f"--aitest-{option}=evals/recording.json")
         assert (refused.status, "A recording cannot be" in refused.output) == (4, True)

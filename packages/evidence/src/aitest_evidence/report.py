@@ -132,6 +132,7 @@ class SuiteReport(Record, kw_only=True, dict=True):
 
     def tool_rows(self) -> list[dict[str, Any]]:
         """One row for each tool offered: its calls, its unused parameters and its size."""
+        refuse_a_recording(self, "asked which tools were offered")
         return tool_use.tool_rows(redacted(self.tests))
 
     def usage_rows(self) -> list[dict[str, Any]]:
