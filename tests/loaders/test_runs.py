@@ -166,3 +166,14 @@ async def test_a_project_that_is_its_own_workspace_gives_its_instructions_once(t
         tmp_path, provider=ScriptedModel([say("Yes.")]), **{field: tmp_path}
     )
     assert (await run_copilot(agent, "Go.")).effective_system_prompt.count("Rule-once") == 1
+
+
+@pytest.mark.parametrize("mode", [{}, {"client_mode": "empty"}], ids=["usual", "empty"])
+async def test_a_project_that_is_its_own_workspace_loses_no_instruction(write, mode):
+    files = ("CLAUDE.local.md", ".claude/CLAUDE.md", ".claude/rules/a.md", "imported.md")
+    root = write({"CLAUDE.md": "Rule-main @imported.md"} | {name: f"Rule-{name}" for name in files})
+    agent = CopilotEval.from_claude_config(
+        root, provider=ScriptedModel([say("Yes.")]), workspace_template=root, **mode
+    )
+    prompt = (await run_copilot(agent, "Go.")).effective_system_prompt
+    assert [prompt.count(f"Rule-{name}") for name in ("main", *files)] == [1] * 5

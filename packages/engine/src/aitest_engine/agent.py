@@ -11,7 +11,6 @@ from aitest_engine.loaders.projects import (
     claude_project,
     copilot_project,
     plugin_project,
-    with_overrides,
 )
 
 
@@ -25,12 +24,12 @@ class CopilotEval(AgentConfig):
     @classmethod
     def from_copilot_config(cls, path: StrPath = ".", **overrides: Any) -> Self:
         """The instructions, skills, agents and servers that a project gives Copilot's users."""
-        return cls(**with_overrides(copilot_project(path), path, overrides))
+        return cls(**copilot_project(path, overrides))
 
     @classmethod
     def from_claude_config(cls, path: StrPath = ".", **overrides: Any) -> Self:
         """What a project that is set up for Claude Code gives its users."""
-        return cls(**with_overrides(claude_project(path), path, overrides))
+        return cls(**claude_project(path, overrides))
 
     @classmethod
     def from_plugin(cls, path: StrPath, **overrides: Any) -> Self:

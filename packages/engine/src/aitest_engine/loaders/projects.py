@@ -19,23 +19,26 @@ from aitest_engine.loaders.mcp import Servers, load_mcp_config
 from aitest_engine.loaders.plugins import load_plugin
 from aitest_engine.loaders.skills import SKILL_FILE, load_skill, skill_files, skill_from
 
+_READ_BY_COPILOT = (".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
 _CODE_OR_IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@(\S*[\w/])", re.DOTALL)
 
 
-def copilot_project(path: StrPath) -> dict[str, Any]:
+def copilot_project(path: StrPath, overrides: dict[str, Any]) -> dict[str, Any]:
     """Copilot also reads the files of Claude Code, and its own come first."""
     return _project(
         existing_folder(path),
-        instructions=(".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md"),
+        overrides,
+        instructions=_READ_BY_COPILOT,
         follows_imports=False,
         folders=(".github", ".agents", ".claude"),
         mcp_files=(".mcp.json", ".github/mcp.json", ".vscode/mcp.json"),
     )
 
 
-def claude_project(path: StrPath) -> dict[str, Any]:
+def claude_project(path: StrPath, overrides: dict[str, Any]) -> dict[str, Any]:
     return _project(
         existing_folder(path),
+        overrides,
         instructions=("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"),
         follows_imports=True,
         folders=(".claude",),
@@ -50,37 +53,39 @@ def plugin_project(path: StrPath) -> dict[str, Any]:
     return {"name": plugin.metadata.name, "plugin_directories": [str(plugin.path)]}
 
 
-def with_overrides(
-    loaded: dict[str, Any], path: StrPath, overrides: dict[str, Any]
-) -> dict[str, Any]:
-    """Where the project is also the workspace, the runtime finds its instructions by itself."""
-    places = filter(None, map(overrides.get, ("working_directory", "workspace_template")))
-    if any(Path(place).resolve() == Path(path).resolve() for place in places):
-        loaded = {key: value for key, value in loaded.items() if not key.startswith("instruction")}
-    return loaded | overrides
-
-
 def _project(
     root: Path,
+    overrides: dict[str, Any],
     instructions: tuple[str, ...],
     follows_imports: bool,
     folders: tuple[str, ...],
     mcp_files: tuple[str, ...],
 ) -> dict[str, Any]:
     homes = [root / name for name in folders]
+    texts = _instructions(root, [root / name for name in instructions], follows_imports)
+    places = filter(None, map(overrides.get, ("working_directory", "workspace_template")))
+    is_workspace = any(Path(place).resolve() == root.resolve() for place in places)
+    if is_workspace and overrides.get("system_message_mode") != "replace":
+        # The runtime finds these by itself, though in the empty mode only if it is told to look.
+        found = _instructions(root, [root / name for name in _READ_BY_COPILOT])
+        texts = [text for text in texts if text not in found]
+        if overrides.get("client_mode") == "empty":
+            extras = {"skip_custom_instructions": False, **overrides.get("extra_config", {})}
+            overrides = overrides | {"extra_config": extras}
     settings = {
-        "instructions": _instructions(
-            root, [root / name for name in instructions], follows_imports
-        ),
-        "instruction_directories": _instruction_directories(homes),
+        "instructions": "\n\n".join(texts),
+        "instruction_directories": [] if is_workspace else _instruction_directories(homes),
         "skill_directories": _skill_directories(homes),
         "custom_agents": _agents(homes),
         "mcp_servers": _servers([root / name for name in mcp_files]),
     }
-    return {"name": root.name, **{key: value for key, value in settings.items() if value}}
+    return {
+        "name": root.name,
+        **{key: value for key, value in settings.items() if value},
+    } | overrides
 
 
-def _instructions(root: Path, files: list[Path], follows_imports: bool) -> str:
+def _instructions(root: Path, files: list[Path], follows_imports: bool = False) -> list[str]:
     """The files and those that they import with `@path`, each once, however it is reached."""
     texts: dict[Path, str] = {}
     pending = files[::-1]
@@ -89,7 +94,7 @@ def _instructions(root: Path, files: list[Path], follows_imports: bool) -> str:
         if file.is_file() and file.resolve() not in texts:
             text = texts[file.resolve()] = read_text(file).strip()
             pending += _imports(text, file.parent, root)[::-1] if follows_imports else []
-    return "\n\n".join(dict.fromkeys(text for text in texts.values() if text))
+    return list(dict.fromkeys(filter(None, texts.values())))
 
 
 def _imports(text: str, folder: Path, root: Path) -> list[Path]:
