@@ -46,16 +46,18 @@ class LogPages:
 
 
 @dataclass(frozen=True)
-class _Lasting:
-    """What holds for a server's later messages too."""
+class _Introduction:
+    """What a server says of itself at its start, which holds for later messages too."""
 
     info: dict[str, Any] | None = None
     tools: dict[str, dict[str, Any]] | None = None
     lacks_tools: bool = False
 
-    def after(self, traffic: ServerTraffic) -> _Lasting:
+    def after(self, traffic: ServerTraffic) -> _Introduction:
         tools = self.tools if traffic.tools is None else (self.tools or {}) | traffic.tools
-        return _Lasting(traffic.info or self.info, tools, self.lacks_tools or traffic.lacks_tools)
+        return _Introduction(
+            traffic.info or self.info, tools, self.lacks_tools or traffic.lacks_tools
+        )
 
     def gaps(self) -> Iterator[str]:
         if self.info is None:
@@ -66,14 +68,14 @@ class _Lasting:
 
 @dataclass
 class _Server:
-    lasting: _Lasting = _Lasting()
+    introduction: _Introduction = _Introduction()
     stderr: list[str] = field(default_factory=list)
     lines: dict[str, list[Line]] = field(default_factory=lambda: defaultdict(list))
     """By connection, since each counts its ids anew."""
 
-    def read(self, name: str, logged: Logged) -> tuple[_Lasting, list[ServerTraffic]]:
+    def read(self, name: str, logged: Logged) -> tuple[_Introduction, list[ServerTraffic]]:
         traffic = [ServerTraffic(name, lines, logged) for lines in self.lines.values()]
-        return reduce(_Lasting.after, traffic, self.lasting), traffic
+        return reduce(_Introduction.after, traffic, self.introduction), traffic
 
 
 class ServerLog:
@@ -111,14 +113,14 @@ class ServerLog:
     def _described(self, status: McpServerStatus) -> McpServerStatus:
         if (server := self._servers.get(status.name)) is None:
             return status
-        lasting, traffic = server.read(status.name, Logged())
+        introduction, traffic = server.read(status.name, Logged())
         gaps = [] if self._is_whole else [_OVERFLOW]
         if status.status == "connected":
-            gaps += [*lasting.gaps(), *(gap for each in traffic for gap in each.gaps())]
+            gaps += [*introduction.gaps(), *(gap for each in traffic for gap in each.gaps())]
         return replace(
             status,
-            server_info=lasting.info,
-            declared_tools=None if lasting.tools is None else dict(lasting.tools),
+            server_info=introduction.info,
+            declared_tools=None if introduction.tools is None else dict(introduction.tools),
             stderr="\n".join(server.stderr),
             log_messages=[message for each in traffic for message in each.messages],
             capture_errors=gaps,

@@ -46,13 +46,13 @@ def trace(result: EvalResult) -> str:
             "(none)" if result.final_response is None else _brief(result.final_response, 500),
         ),
         ("stop", _brief(ending, 1000)),
-        *(("stderr", line) for line in _last_words(result)),
+        *(("stderr", line) for line in _stderr_lines(result)),
         *(("capture", _brief(line, 300)) for line in _ends(result.capture_errors, _MOST_NOTES)),
     ]
     return "\n".join(f"{label:<8}{text}" for label, text in rows)
 
 
-def _last_words(result: EvalResult) -> Iterator[str]:
+def _stderr_lines(result: EvalResult) -> Iterator[str]:
     """The end of the standard error of each server that had a failed call."""
     calls = (call for _, run in result.walk() for call in run.all_tool_calls)
     failed = {c.mcp_server for c in calls if c.success is False and not (c.denied or c.injected)}

@@ -109,7 +109,7 @@ class CallOrder:
             with anyio.move_on_after(place.patience_for(earlier)):
                 await self._until_ended(earlier)
 
-    def doubt_about(self, call: ToolCall) -> str:
+    def note_on_overlap(self, call: ToolCall) -> str:
         """A line for a drift that calls made at the same time may have caused; else nothing."""
         if (place := self._places.get(id(call))) is None:
             return ""

@@ -179,12 +179,12 @@ class FreshValues:
         """Both with their lines in one order, whatever their new values are."""
         shared = {self._today(old) or old for old in values_in(then)} & values_in(now)
 
-        def lasting(match: re.Match[str]) -> str:
+        def if_shared(match: re.Match[str]) -> str:
             value = self._today(match[0]) or match[0]
             return value if value in shared else ""
 
         def in_order(text: str) -> str:
-            return "\n".join(sorted(text.split("\n"), key=lambda line: _rewritten(line, lasting)))
+            return "\n".join(sorted(text.split("\n"), key=lambda line: _rewritten(line, if_shared)))
 
         return in_order(then), in_order(now)
 

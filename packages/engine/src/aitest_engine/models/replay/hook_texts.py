@@ -35,7 +35,7 @@ class HookTexts:
             for old, new in zip(then, now, strict=False):
                 if "[REDACTED:" in old:
                     self._translation.placeholders.shown(old, new)
-            self._outputs.difference_of_hooks(then, now)
+            self._outputs.difference_of_hooks(then, now)  # Comparing is what pairs the values.
 
     def _latest(self) -> Iterator[str]:
         events = self._log.events[self._events_read :]

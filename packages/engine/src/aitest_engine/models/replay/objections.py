@@ -16,9 +16,9 @@ from aitest_engine.models.replay.recorded import folders_of, prompt_of
 from aitest_engine.models.replay.translation import Translation
 from aitest_engine.models.replay.validity import (
     changed_keys,
-    lasting_flaws,
     mismatch,
     missing_tool,
+    recurring_flaws,
     refusal,
 )
 from aitest_evidence import EvalResult
@@ -43,8 +43,8 @@ def objection_to(
 ) -> Objection | None:
     """`previous` answered this session's last message. `translation` learns from the inputs."""
     if (refused := refusal(recorded)) or recorded is None:
-        is_lasting = recorded is not None and any(lasting_flaws(recorded))
-        return Objection(refused or "", _ONLY_LIVE if is_lasting else _RECORD_AGAIN)
+        would_recur = recorded is not None and any(recurring_flaws(recorded))
+        return Objection(refused or "", _ONLY_LIVE if would_recur else _RECORD_AGAIN)
     placeholders, then = translation.placeholders, recorded.input_digests or {}
     translation.begin(inputs.prompt.text, folders_of(recorded), inputs.folders)
     placeholders.shown(translation.text(prompt_of(recorded)), inputs.prompt.text)

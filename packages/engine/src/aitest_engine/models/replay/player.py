@@ -267,7 +267,7 @@ class RecordingPlayer(StandIn):
                 raise drift(
                     f"A tool's result is not what the model saw: {then.name} with"
                     f" {arguments:.200}, in reply {track.played} of {track.label}.\n{difference}"
-                    + self._order.doubt_about(then)
+                    + self._order.note_on_overlap(then)
                 )
 
     async def _calls_made(self, track: Track, agent_id: str | None) -> list[ToolCall]:

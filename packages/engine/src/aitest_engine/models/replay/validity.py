@@ -48,14 +48,14 @@ def _flaws(recorded: EvalResult) -> Iterator[str]:
     if recorded.stop_reason not in ("completed", "cleanup_error", *BAD_LAST_REPLIES, *HELD_ENDINGS):
         cause = (recorded.error or "").partition("\n")[0].rstrip(".")
         yield f"it ended with {recorded.stop_reason} ({cause:.200})"
-    yield from lasting_flaws(recorded)
+    yield from recurring_flaws(recorded)
     gaps = [gap for gap in recorded.capture_errors if not _HARMLESS_GAP.search(gap)]
     is_whole = recorded.evidence_complete or (recorded.capture_errors and not gaps)
     if not is_whole or recorded.input_digests is None:
         yield f"its evidence is incomplete ({'; '.join(gaps):.300})"
 
 
-def lasting_flaws(recorded: EvalResult) -> Iterator[str]:
+def recurring_flaws(recorded: EvalResult) -> Iterator[str]:
     """Those that a new recording of the same work would have too."""
     for _, run in recorded.walk():
         if run.compactions:
