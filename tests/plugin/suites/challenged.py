@@ -4,7 +4,9 @@ import pytest
 import pytest_asyncio
 from agents import HERE, scripted
 
-from aitest_engine.testing import call, say
+from aitest_engine.testing import Usage, call, say
+
+SET_UP = []
 
 
 @pytest.fixture
@@ -20,7 +22,7 @@ def agent(lamp):
             file.write("x")
         return "Switched."
 
-    return scripted(call("switch"), say("It is on."), tools=[switch])
+    return scripted(call("switch"), say("It is on.", usage=Usage(9, 1)), tools=[switch])
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -32,7 +34,20 @@ async def shared(copilot_eval, tmp_path_factory):
 
 
 async def test_checks_nothing(copilot_eval, agent, shared, record_property):
-    record_property("seen", (await copilot_eval(agent, "On.")).final_response)
+    result = await copilot_eval(agent, "On.")
+    record_property("seen", result.final_response)
+    assert result.total_tokens > 0
+
+
+@pytest.fixture
+def only_once():
+    if SET_UP:
+        raise RuntimeError("The port is taken.")
+    SET_UP.append(True)
+
+
+async def test_cannot_run_twice(copilot_eval, agent, only_once):
+    await copilot_eval(agent, "On.")
 
 
 async def test_checks_the_call(copilot_eval, agent, subtests):
@@ -50,11 +65,11 @@ async def test_is_marked(copilot_eval, agent):
     await copilot_eval(agent, "On.")
 
 
-async def test_makes_no_call(copilot_eval):
-    await copilot_eval(scripted(), "Hello.")
-
-
 async def test_checks_the_lamp(copilot_eval, agent, lamp, shared, tmp_path):
     assert shared.final_response == "Empty."
     await copilot_eval(agent, f"On, and mind {tmp_path}.")
     assert lamp["on"]
+
+
+async def test_makes_no_call(copilot_eval):
+    await copilot_eval(scripted(), "Hello.")

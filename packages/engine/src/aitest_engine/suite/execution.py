@@ -221,9 +221,14 @@ class Execution:
     def exempt_from_challenge(self) -> None:
         self._is_exempt = True
 
+    @property
+    def own_results(self) -> list[EvalResult]:
+        """Less those of wider fixtures."""
+        return [r.result for r in self._runs if r.result is not None and not r.draft["fixture"]]
+
     def to_challenge(self) -> list[EvalResult]:
         """The runs for the shams to mimic. There are none if doing nothing could rightly pass."""
-        own = [r.result for r in self._runs if r.result is not None and not r.draft["fixture"]]
+        own = self.own_results
         did_work = any(call.success for result in own for call in result.all_tool_calls)
         return own if did_work and not self._is_exempt else []
 

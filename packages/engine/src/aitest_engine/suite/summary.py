@@ -30,6 +30,10 @@ Line = tuple[str, bool]
 """Some text, and whether it is bad news."""
 
 _MOST_NAMED = 10
+_NOT_CHALLENGED = (
+    "NOT CHALLENGED: run again, these did not get as far as the sham model. Make each repeatable,"
+    " with its fixtures, or mark it aitest(challenge=False):"
+)
 _SHAM_FINDINGS = {
     "idle": 'WEAK: these pass when the model makes no call and says "Done." (idle). Check the state'
     " that the task should change, or what a tool returned:",
@@ -338,12 +342,18 @@ def _triggers(report: SuiteReport) -> Iterator[str]:
 def describe_challenge(results: list[Challenged]) -> Iterator[Line]:
     if not results:
         return
-    tried = {each.case for each in results if each.survived is not None}
-    exempt = {each.case for each in results} - tried
+    untried = {each.case: each.obstacle for each in results if each.obstacle}
+    tried = {each.case for each in results if each.survived is not None} - {*untried}
+    exempt = {each.case for each in results} - tried - {*untried}
     yield _plain(
         f"challenge: {_count(len(tried), 'case')} tried against the sham models,"
         f" {len(exempt)} exempt"
     )
+    for case in dict.fromkeys(each.case for each in results if each.fixture_drifted):
+        yield _plain(f"note: {case} is exempt, since a wider fixture drifted when set up again")
+    if untried:
+        yield _bad(_NOT_CHALLENGED)
+        yield from (_bad(f"  {case}: {obstacle}") for case, obstacle in untried.items())
     weakest: dict[str, Sham] = {}
     for sham in reversed(SHAMS):
         weakest |= {each.case: sham for each in results if sham in (each.survived or ())}

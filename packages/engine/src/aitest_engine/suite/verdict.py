@@ -100,6 +100,7 @@ def reach_verdict(
         "a test passed without the work being done": any(
             {"idle", "failing"} & {*(each.survived or ())} for each in findings.challenged
         ),
+        "a test could not be challenged": any(each.obstacle for each in findings.challenged),
         "the evidence could not be saved": ledger.save_error,
         "see the errors above": findings.mendable_errors or findings.lasting_errors,
         f"failures that no gate forgives: {unforgiven}": unforgiven,

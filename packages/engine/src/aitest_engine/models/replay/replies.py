@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from aitest_engine.models.replay.placeholders import was_redacted
 from aitest_engine.models.replay.translation import Translation
@@ -47,21 +48,18 @@ class Track:
         index, recorded = self.played, self.recorded
         self.played += 1
         turn, place = self.turns[index], f"turns[{self._places[index]}]"
-        usage = recorded.usage[index] if index < len(recorded.usage) else None
 
         def today(text: str, field: str) -> str:
             has_secret = "[REDACTED:" in text and was_redacted(recorded, field)
             return translation.with_secrets(text) if has_secret else translation.written(text)
 
-        return Reply(
+        return replace(
+            as_billed(recorded, index),
             text=today(turn.content, f"{place}.content") or (None if turn.tool_calls else ""),
             calls=tuple(_call(call, request.tools, translation) for call in turn.tool_calls),
             commentary=turn.commentary and today(turn.commentary, f"{place}.commentary"),
             finish_reason=turn.finish_reason or self._unsaid_ending(index),
             reasoning=today("\n\n".join(self._reasoning(index)), "reasoning_traces") or None,
-            usage=_usage(usage) if usage else None,
-            model=usage.model if usage else None,
-            ai_credits=usage.ai_credits if usage else None,
         )
 
     def _unsaid_ending(self, index: int) -> str | None:
@@ -76,6 +74,14 @@ class Track:
             return traces[index : None if index == len(self.turns) - 1 else index + 1]
         pairs = zip(traces, turns, strict=True)
         return [text for text, at in pairs if self.recorded.turns[at] is self.turns[index]]
+
+
+def as_billed(recorded: EvalResult, index: int) -> Reply:
+    """An empty reply with the model, the tokens and the charge of this recorded one."""
+    if not 0 <= index < len(recorded.usage):
+        return Reply(usage=None)
+    usage = recorded.usage[index]
+    return Reply(usage=_usage(usage), model=usage.model, ai_credits=usage.ai_credits)
 
 
 def _call(call: ToolCall, tools: Sequence[ToolInfo], translation: Translation) -> Call:

@@ -11,6 +11,7 @@ from aitest_engine.models.protocol import Inputs, MessageInFlight, Origin, Route
 from aitest_engine.models.replay.placeholders import Placeholders
 from aitest_engine.models.replay.recorded import folders_of, model_of
 from aitest_engine.models.replay.recording import RecordedRun
+from aitest_engine.models.replay.replies import as_billed
 from aitest_engine.models.replay.translation import Translation
 from aitest_engine.models.stand_in import StandIn, stand_in_route
 from aitest_engine.wire.messages import Call, ModelRequest, Reply
@@ -29,6 +30,7 @@ class ShamPlayer(StandIn):
         self._agent, self._recorded = agent, first
         self._translation = Translation(Placeholders(redactor))
         self._replies: list[Reply] = []
+        self._last = Reply(text=_DONE)
 
     def expect(self, recorded: RecordedRun) -> None:
         self._recorded = recorded
@@ -42,20 +44,26 @@ class ShamPlayer(StandIn):
 
     def begin(self, inputs: Inputs, message: MessageInFlight) -> None:
         result, sham = self._recorded.result, self._recorded.sham
-        self._replies = []
-        if result is None or sham == "idle":
+        self._replies, self._last = [], Reply(text=_DONE)
+        if result is None:
+            return
+        # With the recorded tokens, or a check such as `total_tokens > 0` would catch every sham.
+        turns = [turn for turn in result.turns if turn.role == "assistant"]
+        self._last = replace(as_billed(result, len(turns) - 1), text=_DONE)
+        if sham == "idle":
             return
         self._translation.begin(inputs.prompt.text, folders_of(result), inputs.folders)
-        for turn in (turn for turn in result.turns if turn.tool_calls):
-            self._replies.append(Reply(calls=tuple(map(self._call, turn.tool_calls))))
+        for index, turn in enumerate(turns):
+            if calls := tuple(map(self._call, turn.tool_calls)):
+                self._replies.append(replace(as_billed(result, index), calls=calls))
         if sham == "claiming" and result.final_response:
-            self._replies.append(Reply(text=self._translation.text(result.final_response)))
+            self._last = replace(self._last, text=self._translation.text(result.final_response))
 
     def _call(self, recorded: ToolCall) -> Call:
         return Call(recorded.name, map_text(recorded.arguments, self._translation.text))
 
     async def reply_to(self, request: ModelRequest, origin: Origin) -> Reply:
-        return self._replies.pop(0) if self._replies else Reply(text=_DONE)
+        return self._replies.pop(0) if self._replies else self._last
 
     def fault(self, tool: str) -> str | None:
         return Fault.error
