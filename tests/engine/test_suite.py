@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from aitest_engine import CopilotEval, Harness, Suite, run_copilot
+from aitest_engine import CopilotEval, Fault, Harness, Suite, run_copilot
 from aitest_engine.testing import ScriptedModel, Usage, call, say
 from aitest_engine.wire.messages import Reply
 from aitest_evidence import EvidenceError, build_suite_report, load_suite_report
@@ -200,6 +200,15 @@ async def test_a_case_that_ignores_its_model_is_named(path):
     ]
 
 
+async def test_a_pass_whose_fault_met_no_call_is_named(path):
+    steps = {"met": [call("view", path=".")], "unmet": []}
+    with Suite("lamp", path) as suite:
+        for case in steps:
+            async with suite.execution(case) as execution:
+                await execution.run(scripted(*steps[case], faults=[Fault("view")]), "Go.")
+    assert "passed, although no call met its faults: unmet" in suite.summary().splitlines()
+
+
 async def test_the_verdict_is_true_inside_the_block(path):
     with Suite("lamp", path) as suite:
         async with suite.execution("going"):
@@ -208,7 +217,7 @@ async def test_the_verdict_is_true_inside_the_block(path):
         assert not suite.passed
         assert suite.summary().splitlines()[-2:] == [
             f"evidence, not yet saved: {path}",
-            "verdict: FAILED (failures that no gate forgives: 1)",
+            "verdict: FAILED (failures: 1)",
         ]
 
 

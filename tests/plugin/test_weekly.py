@@ -139,7 +139,7 @@ def test_a_stopped_suite_resumes_to_the_same_rates(project, signal):
     stop = {"SIGNAL": signal, "SIGNAL_AT": "test_case[c-iter-1]"}
     project.run(*TWICE, RESUME, env=FAIL_ONE | stop)
     run = project.run(*TWICE, RESUME)
-    assert run.summary[-1] == "verdict: FAILED (failures that no gate forgives: 1)"
+    assert run.summary[-1] == "verdict: FAILED (failures: 1)"
     assert (run.status, run.report.complete, run.journals) == (1, True, [])
     assert rates(run.report) == RATES
     assert [line for line, times in Counter(asked(project)).items() if times > 1] == [

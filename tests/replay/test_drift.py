@@ -452,7 +452,7 @@ async def test_a_conversation_with_a_changed_later_message_goes_live_next_time(s
     recorded = await talk("Second.")
     changed = await talk("Other.", *recorded)
     assert_replayed(changed[0])
-    assert_drift(changed[1], "the prompt changed", "goes live from its first message")
+    assert_drift(changed[1], "the prompt changed", "goes live from its start")
     assert_drift(changed[2], "An earlier message")
     assert len(server.requests) == 3
     live = await talk("Other.", *changed)

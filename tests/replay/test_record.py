@@ -96,9 +96,18 @@ async def test_evidence_that_becomes_a_recording_is_kept_as_it_was(tmp_path):
     path = tmp_path / "baseline.json"
     await recorded(None, path, a=scripted())
     whole = path.read_bytes()
-    for _ in range(2):
-        await recorded(path, tmp_path / "out.json", a=scripted())
-    assert [copy.read_bytes() for copy in tmp_path.glob("baseline.json.*.bak")] == [whole]
+    first, _ = [await recorded(path, tmp_path / "out.json", a=scripted()) for _ in range(2)]
+    (copy,) = tmp_path.glob("baseline.json.*.bak")
+    assert copy.read_bytes() == whole
+    assert f"the evidence is in {copy}" in first.summary()
+
+
+async def test_a_run_that_cannot_be_recorded_is_named_with_the_cause(tmp_path):
+    broken = scripted(skill_directories=[tmp_path / "missing"])
+    suite = await recorded(tmp_path / "r.json", tmp_path / "out.json", a=scripted(), b=broken)
+    (line,) = [line for line in suite.summary().splitlines() if line.startswith("not recorded")]
+    assert line.startswith("not recorded: b: ")
+    assert "it ended with startup_error" in line
 
 
 async def test_a_recording_keeps_the_line_endings_of_windows(tmp_path):

@@ -11,7 +11,7 @@ from aitest_engine.folders import StrPath
 from aitest_engine.models.replay.paring import definitions, instructions_key, pared, tool_keys
 from aitest_engine.models.replay.recorded import instruction_texts
 from aitest_engine.models.replay.recording import newly_recorded, recorded_under
-from aitest_engine.models.replay.validity import refusal
+from aitest_engine.models.replay.validity import first_flaw
 from aitest_engine.suite.destination import Destination
 from aitest_evidence import (
     EvalResult,
@@ -91,7 +91,7 @@ def _refused(entries: Iterable[TestReport]) -> dict[str, str]:
         for entry in entries
         if (run := entry.eval_result) is not None
         and run.source != "replay"
-        and (reason := refusal(run))
+        and (reason := first_flaw(run))
     }
 
 

@@ -364,7 +364,7 @@ class Suite:
             *lines.describe_over_budget(findings.over_budget),
         ]
         if ledger and self._recording:
-            found += lines.describe_recording(self._recording.path, len(self._recording.merged))
+            found += lines.describe_recording(self._recording)
         elif ledger and self._recorded and self._live_if_changed:
             found += lines.describe_left_out(self._recorded, ledger)
         found += lines.describe_challenge(findings.challenged)

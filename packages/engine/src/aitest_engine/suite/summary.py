@@ -13,6 +13,7 @@ from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.ledger import Ledger
 from aitest_engine.suite.names import Slot
 from aitest_engine.suite.notices import Challenged, OverBudget
+from aitest_engine.suite.recording_file import RecordingFile
 from aitest_engine.suite.resuming import Earlier
 from aitest_engine.suite.triggers import TRIGGER_PROPERTY
 from aitest_engine.suite.verdict import Findings
@@ -69,6 +70,7 @@ def describe_evidence(
     yield from map(_plain, _totals(report))
     yield from _unfinished_runs(report)
     yield from _incomplete_evidence(report)
+    yield from _unmet_faults(report)
     yield from _unchecked(report)
     if uncalled := never_called(report.tests):
         yield _plain(f"tools under test that no run called: {_first_of(uncalled)}")
@@ -106,9 +108,16 @@ def describe_left_out(recorded: SuiteReport, ledger: Ledger) -> Iterator[Line]:
         )
 
 
-def describe_recording(path: Path, merged: int) -> Iterator[Line]:
+def describe_recording(recording: RecordingFile) -> Iterator[Line]:
+    merged, refused = len(recording.merged), recording.refused
     change = f"has {_count(merged, 'new execution')}" if merged else "is unchanged"
-    yield _plain(f"recording: {path} {change}")
+    yield _plain(f"recording: {recording.path} {change}")
+    for kept in recording.set_aside:
+        yield _plain(f"that file was evidence and is now a recording; the evidence is in {kept}")
+    for name, flaw in list(refused.items())[:_MOST_NAMED]:
+        yield _bad(f"not recorded: {name}: {excerpt(flaw, 300)}")
+    if len(refused) > _MOST_NAMED:
+        yield _bad(f"not recorded: {len(refused) - _MOST_NAMED} more")
 
 
 def announce_resuming(earlier: Earlier | None) -> Iterator[str]:
@@ -273,6 +282,24 @@ def _incomplete_evidence(report: SuiteReport) -> Iterator[Line]:
         yield _bad(f"passed, although its evidence is incomplete: {name}: {excerpt(gap, 200)}")
     if len(gaps) > _MOST_NAMED:
         yield _bad(f"and {_count(len(gaps) - _MOST_NAMED, 'more case')} with capture_errors")
+
+
+def _unmet_faults(report: SuiteReport) -> Iterator[Line]:
+    """A test of recovery shows nothing if there was nothing to recover from."""
+    names = {
+        execution.name: None
+        for execution in executions_of(report.tests)
+        if execution.entries[0].outcome == "passed"
+        and any((result.configuration or {}).get("faults") for result in execution.results)
+        and not any(
+            call.injected
+            for result in execution.results
+            for _, run in result.walk()
+            for call in run.all_tool_calls
+        )
+    }
+    if names:
+        yield _bad(f"passed, although no call met its faults: {_first_of(list(names))}")
 
 
 def _unchecked(report: SuiteReport) -> Iterator[Line]:

@@ -87,6 +87,7 @@ def reach_verdict(
 
     forgiven = within_a_gate(failures)
     unforgiven = len(failures) + len(earlier) - len(forgiven) - len(within_a_gate(earlier))
+    standing = "failures that no gate forgives" if gates.all else "failures"
     reasons = {
         "the suite was cut short": findings.cut_short,
         f"executions that have not ended: {findings.still_going}": findings.still_going,
@@ -103,7 +104,7 @@ def reach_verdict(
         "a test could not be challenged": any(each.obstacle for each in findings.challenged),
         "the evidence could not be saved": ledger.save_error,
         "see the errors above": findings.mendable_errors or findings.lasting_errors,
-        f"failures that no gate forgives: {unforgiven}": unforgiven,
+        f"{standing}: {unforgiven}": unforgiven,
     }
     objections = [reason for reason, holds in reasons.items() if holds]
     return SuiteVerdict(

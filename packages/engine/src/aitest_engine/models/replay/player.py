@@ -45,14 +45,12 @@ from aitest_evidence import EvalResult, ToolCall, redacted
 
 _AFTER_DRIFT = "An earlier message of this conversation could not be replayed."
 _HOOK_CHANGED = "What a hook tells the model has changed."
-_TOO_LATE = (
-    "A conversation cannot go live after a message of it was replayed. In a second pass, with this"
-    " run's evidence as the recording, it goes live from its first message."
+_AGAIN = (
+    "A second pass is enough: give the evidence of this one to --aitest-replay, or to Recording,"
+    " and it goes live from its start."
 )
-_SECOND_PASS = (
-    "A run cannot go live once it has begun. A second pass is enough: with this run's evidence as"
-    " the recording, it goes live."
-)
+_TOO_LATE = f"A conversation cannot go live after a message of it was replayed. {_AGAIN}"
+_SECOND_PASS = f"A run cannot go live once it has begun. {_AGAIN}"
 
 
 def drift(message: str) -> RunStopped:

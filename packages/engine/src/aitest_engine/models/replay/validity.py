@@ -38,8 +38,12 @@ def refusal(recorded: EvalResult | None) -> str | None:
     """Why this cannot be replayed, whatever today's inputs are."""
     if recorded is None:
         return "This run has no recording."
-    reason = next(_flaws(recorded), None)
+    reason = first_flaw(recorded)
     return reason and f"The recording of this run cannot be replayed: {reason}."
+
+
+def first_flaw(recorded: EvalResult) -> str | None:
+    return next(_flaws(recorded), None)
 
 
 def _flaws(recorded: EvalResult) -> Iterator[str]:
