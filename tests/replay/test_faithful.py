@@ -469,3 +469,17 @@ async def test_a_reply_that_cannot_be_made_ends_the_run_and_is_not_asked_for_aga
     result = await replay(recorded, agent)
     assert (result.stop_reason, len(result.model_failures) <= 1) == ("execution_error", True)
     assert "A model request could not be answered: ValueError" in result.error
+
+
+async def test_a_run_that_we_ended_inside_a_subagent_ends_so_again():
+    fields = {
+        "subagents": {"clerk": [shell("echo filed"), say("Filed.")]},
+        "custom_agents": [agent_named("clerk")],
+        "stop_when": lambda call: call.name == "bash",
+    }
+    agent = scripted(task("clerk"), **fields)
+    result = await replay(await run_copilot(agent, "Go."), agent)
+    assert (result.stop_reason, result.source) == ("stopped", "replay"), result.error
+    agent = scripted([task("clerk"), task("clerk")], **fields)
+    result = await replay(await run_copilot(agent, "Go."), agent)
+    assert_drift(result, "among parallel subagents", "can go live")

@@ -21,6 +21,7 @@ _HARMLESS_GAP = re.compile(
     r"binary content of type .* is not kept$|reminder of the deferred tools$"
     r"|was too long for the runtime's log$"
 )
+_UNFINISHED_TASK = re.compile(r"The call of task \(.*\): it did not complete$")
 _INPUTS = {
     "model": "the model or its settings",
     "script": "the scripted model",
@@ -54,6 +55,8 @@ def _flaws(recorded: EvalResult) -> Iterator[str]:
         yield f"it ended with {recorded.stop_reason} ({cause:.200})"
     yield from recurring_flaws(recorded)
     gaps = [gap for gap in recorded.capture_errors if not _HARMLESS_GAP.search(gap)]
+    if recorded.stop_reason in HELD_ENDINGS:  # We may have ended it while a subagent was at work.
+        gaps = [gap for gap in gaps if not _UNFINISHED_TASK.search(gap)]
     is_whole = recorded.evidence_complete or (recorded.capture_errors and not gaps)
     if not is_whole or recorded.input_digests is None:
         yield f"its evidence is incomplete ({'; '.join(gaps):.300})"
@@ -67,6 +70,9 @@ def recurring_flaws(recorded: EvalResult) -> Iterator[str]:
         # In 4.1 a turn has no kind, and each of the runtime's was a notification.
         if any(t.role == "system" and t.kind in (None, "notification") for t in run.turns):
             yield "background work notified the model, at a moment that a replay cannot repeat"
+        at_work = [c for c in run.tool_calls_for("task") if not (c.completion_received or c.denied)]
+        if recorded.stop_reason in HELD_ENDINGS and len(at_work) > 1 and run.subagent_invocations:
+            yield "it ended among parallel subagents, at a moment that a replay cannot repeat"
 
 
 def mismatch(
