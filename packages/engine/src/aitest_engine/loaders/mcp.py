@@ -21,7 +21,7 @@ _PROJECT_RUNNERS = {
     *("cargo", "go", "dotnet", "mvn", "gradle", "bundle", "mix", "make", "just"),
 }
 _SHAPES = {"command": str, "url": str, "args": list, "env": dict, "headers": dict, "tools": list}
-_SHAPE_NAMES = {str: "text", list: "a list", dict: "an object"}
+TYPE_NAMES = {str: "text", list: "a list", dict: "an object"}
 
 
 def load_mcp_config(path: StrPath) -> Servers:
@@ -98,7 +98,7 @@ def _normalised(name: str, entry: Any, file: Path) -> dict[str, Any]:
         server["tools"] = [server["tools"]]
     for key, shape in _SHAPES.items():
         if not isinstance(server.get(key, shape()), shape):
-            raise _error(file, name, f"make `{key}` of server {name!r} {_SHAPE_NAMES[shape]}.")
+            raise _error(file, name, f"make `{key}` of server {name!r} {TYPE_NAMES[shape]}.")
     if "timeout" in server:
         try:
             server["timeout"] = int(server["timeout"])

@@ -6,6 +6,7 @@ from typing import Any
 
 from aitest_engine.loaders.front_matter import Document
 from aitest_engine.loaders.load_errors import LoadError
+from aitest_engine.loaders.mcp import TYPE_NAMES
 
 _OPEN_SCHEMA = re.compile(r"https://agent-plugins\.org/schemas/(\d+)\.")
 _OPEN_NAME = re.compile(r"[a-z0-9]+([.-][a-z0-9]+)*")
@@ -20,7 +21,6 @@ _OPEN_SERVER_KEYS = {
     "sse": {"type", "url", "headers"},
 }
 _SERVER_TYPES = {"args": list, "tools": list, "env": dict, "headers": dict}
-_TYPE_NAMES = {str: "text", list: "a list", dict: "an object"}
 
 
 def is_open_spec(document: dict[str, Any]) -> bool:
@@ -36,7 +36,7 @@ def open_manifest_problems(manifest: dict[str, Any]) -> Iterator[str]:
         yield "make `name` lower-case letters and digits, with single hyphens or dots between"
     for key, kind in _OPEN_MANIFEST_TYPES.items():
         if not isinstance(manifest.get(key, kind()), kind):
-            yield f"make `{key}` {_TYPE_NAMES[kind]}"
+            yield f"make `{key}` {TYPE_NAMES[kind]}"
     author = manifest.get("author")
     if isinstance(author, dict) and author.keys() - {"name", "email", "url"}:
         yield "keep only `name`, `email` and `url` in `author`"
@@ -55,7 +55,7 @@ def server_problems(server: Any) -> Iterator[str]:
         value = server.get(key, kind())
         items = value.values() if isinstance(value, dict) else value
         if not isinstance(value, kind) or not all(isinstance(item, str) for item in items):
-            yield f"make its `{key}` {_TYPE_NAMES[kind]} of quoted texts"
+            yield f"make its `{key}` {TYPE_NAMES[kind]} of quoted texts"
 
 
 def open_server_problems(server: Any) -> Iterator[str]:
