@@ -214,7 +214,7 @@ def test_the_summary(run):
     assert re.search(r"passed, although .* \(execution_error\): .*::test_ignores_a_bro", summary)
     assert re.search(r"did not complete: 2 of \d+ \(1 interrupted, 1 startup_error\)", summary)
     assert run.summary[-2] == f"evidence: {run.folder / 'out' / 'results.json'}"
-    assert run.summary[-1].startswith("verdict: FAILED (see the errors above; failures that no")
+    assert run.summary[-1].startswith("verdict: FAILED (see the errors above; failures: ")
 
 
 def test_both_sides_of_a_comparison_start_from_the_same_files(run):
