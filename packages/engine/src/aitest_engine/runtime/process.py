@@ -6,7 +6,6 @@ import contextlib
 import importlib
 import subprocess
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -20,7 +19,6 @@ from aitest_engine.guards.environment import TEMPORARY_FOLDER_VARIABLES
 from aitest_engine.guards.processes import end_orphans, mark_runtime
 from aitest_engine.guards.sandbox import unreported_problem
 from aitest_engine.runtime.locate import locate_runtime, search_tools
-from aitest_evidence.collector import collector_paused, treat_all_as_long_lived
 
 if TYPE_CHECKING:
     from aitest_engine.runtime.client import Client
@@ -80,7 +78,7 @@ class Runtime:
             message = f"The Copilot runtime {program} could not be started: {error}"
             raise RunStopped("startup_error", message) from error
         mark_runtime(self._process.pid, str(self._folder))
-        await in_thread(_import_the_sdk)
+        await in_thread(importlib.import_module, "aitest_engine.runtime.client")
 
     def _spawn(self, program: Path) -> subprocess.Popen[bytes]:
         self.temporary.mkdir()
@@ -172,11 +170,3 @@ class Runtime:
         with contextlib.suppress(OSError):
             remove_tree(self._folder)
         return survivors
-
-
-@cache
-def _import_the_sdk() -> None:
-    """It makes thousands of classes, among which the collector would search in vain."""
-    with collector_paused():
-        importlib.import_module("aitest_engine.runtime.client")
-        treat_all_as_long_lived()

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from json import detect_encoding
 from pathlib import Path
@@ -12,7 +15,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, fields
 
-from aitest_evidence.collector import collector_paused
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.added_fields import outline_of_a_report
 from aitest_evidence.io.codec import (
@@ -58,8 +60,7 @@ def load_suite_report(path: str | os.PathLike[str]) -> SuiteReport:
     """
     file = Path(path)
     try:
-        # Decoding makes no cycles, and looking for them would take half of its time.
-        with collector_paused():
+        with _collector_paused():
             return _decode(_read(file))
     except (EvidenceError, *DECODE_ERRORS) as error:
         reason = _explain(error)
@@ -91,6 +92,18 @@ def _read(file: Path) -> bytes:
     if not data or data.isspace():
         raise EvidenceError(f"it is empty. {_RESTORE}")
     return data
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes no cycles, and looking for them takes half of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _decode(data: bytes) -> SuiteReport:
