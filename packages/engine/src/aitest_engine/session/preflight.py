@@ -109,11 +109,10 @@ class Preflight:
         if self._setup.agents or self._setup.plugins or self._agent.active_agent:
             await self._check_agents()
         # Each runs to its end, so that the inventory is whole and the error always the same.
-        checks = (self._check_servers_and_tools(), self._check_skills())
+        checks = (self._check_servers_and_tools(), self._check_skills_and_instructions())
         for failure in await anyio.gather(*map(_failure_of, checks)):
             if failure:
                 raise failure
-        await self._list_instructions()  # Not while skills reload: the runtime refuses that.
         if self._agent.github_tools and self._setup.route.hosted:
             self._connection.hooks.check_at_the_first_prompt(self._check_github_server)
 
@@ -227,6 +226,10 @@ class Preflight:
                 hint = ""
             if is_the_users and name != "*" and not name.startswith(later):
                 _fail(_unknown(option, name, "tool", known) + hint)
+
+    async def _check_skills_and_instructions(self) -> None:
+        await self._check_skills()
+        await self._list_instructions()  # Not while skills reload: the runtime refuses that.
 
     async def _list_instructions(self) -> None:
         agent, inventory = self._agent, self._inventory
