@@ -121,7 +121,7 @@ async def test_a_timeout_keeps_the_evidence_so_far(serve, stuck):
     )
     result = await out_of_time(
         run_copilot(agent, "Go."),
-        lambda: server.hanging.is_set() or events.count("tool.execution_start") == 2,
+        lambda: server.hanging.is_set() or events.count("permission.completed") == 2,
     )
     released.set()
     assert (result.stop_reason, result.evidence_complete) == ("timeout", False)
