@@ -62,14 +62,15 @@ def test_a_failed_attempt_counts_although_pytest_passes_the_test(project):
 def test_only_the_failed_eval_is_forgiven(project, workers):
     arguments = ["-k", "NotForgiven", "--aitest-min-pass-rate=0", "--asyncio-mode=auto"]
     run = project.run(*arguments, *workers)
-    assert "4 failed, 1 passed" in run.output
-    assert "2 errors" in run.output
-    assert "still failing: 5" in run.output
+    assert "5 failed, 1 passed" in run.output
+    assert "3 errors" in run.output
+    assert "still failing: 6" in run.output
     assert run.summary[-1] == (
-        "verdict: FAILED (see the errors above; failures that no gate forgives: 5)"
+        "verdict: FAILED (see the errors above; failures that no gate forgives: 6)"
     )
-    (error,) = run.report.errors  # So that a merge of shards fails too.
-    assert "::test_before_its_run failed without a run: AssertionError" in error
+    early, twice = sorted(run.report.errors)  # So that a merge of shards fails too.
+    assert "::test_before_its_run failed without a run: AssertionError" in early
+    assert twice.endswith("::test_body_and_cleanup also failed in its cleanup")
     assert run.status == 1
 
 

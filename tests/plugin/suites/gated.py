@@ -72,6 +72,10 @@ class TestNotForgiven:
     async def test_cleanup(self, copilot_eval, bad_cleanup):
         await copilot_eval(scripted(), "Go.")
 
+    async def test_body_and_cleanup(self, copilot_eval, bad_cleanup):
+        await copilot_eval(scripted(), "Go.")
+        raise AssertionError
+
 
 async def test_bad_property(copilot_eval, record_property):
     await copilot_eval(scripted(), "Go.")

@@ -77,14 +77,16 @@ class Phases:
             first = failures[0]
             failure = Failure(phase=first.report.when, file=first.file, line=first.line)
             error = "\n\n".join(messages) or first.report.longreprtext
-            return Verdict("failed", error, failure, finished=is_finished)
+            last = failures[-1].report
+            twice = failure.phase == "call" and last.when == "teardown" and last.failed
+            return Verdict("failed", error, failure, finished=is_finished, cleanup_failed_too=twice)
         if not is_finished:
             return Verdict(
                 "failed", messages[0], Failure(phase=phase, file=None, line=None), finished=False
             )
         # Subtests report before their test does, and one that is skipped does not skip the test.
-        last = [step for step in steps if step.report.when != "teardown"] or steps
-        return Verdict(last[-1].report.outcome, last[-1].message)
+        own = [step for step in steps if step.report.when != "teardown"] or steps
+        return Verdict(own[-1].report.outcome, own[-1].message)
 
 
 def _grouped_messages(error: BaseException | None) -> list[str]:

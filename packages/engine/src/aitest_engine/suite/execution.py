@@ -81,6 +81,8 @@ class Verdict:
     error: str | None = None
     failure: Failure | None = None
     finished: bool = True
+    cleanup_failed_too: bool = False
+    """After its body did. `failure` has only the first, which a gate could forgive."""
 
 
 def unfinished(reason: str | None = None) -> str:
@@ -298,6 +300,8 @@ class Execution:
                 self._post(FailedWithoutRun(slot, error))
             if self.results and is_saved:
                 fields, problems = self._entry_fields()
+                if verdict.cleanup_failed_too:
+                    problems.append(f"{slot[0]} also failed in its cleanup")
                 encoded = encode_entries([TestReport(**fields, eval_result=None)])
                 self._post(ExecutionEnded(verdict=encoded, problems=problems))
             self._is_settled = True
