@@ -22,3 +22,7 @@ class RunStopped(Exception):
 
 HELD_ENDINGS = (*LIMITS, "stopped")
 """The stop reasons of runs that we end between two requests, which a replay can do again."""
+
+
+class OutOfDate(RunStopped):
+    """The recording does not hold, and since nothing has been sent, the run can still go live."""

@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from aitest_evidence.changes import CaseChange, ReportChanges, compare_reports
 from aitest_evidence.environment import describe_environment
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.building import build_suite_report, merge_reports
@@ -48,11 +47,16 @@ from aitest_evidence.views.grading import export_grading
 from aitest_evidence.views.rates import PassRate
 
 if TYPE_CHECKING:
+    from aitest_evidence.changes import CaseChange, ReportChanges, compare_reports
     from aitest_evidence.io.atif_files import save_atif
     from aitest_evidence.views.atif import to_atif
 else:
-    # Few readers export, so these load on first use.
-    _ON_FIRST_USE = {"save_atif": "io.atif_files", "to_atif": "views.atif"}
+    # Few readers export or compare, so these load on first use.
+    _ON_FIRST_USE = {
+        "save_atif": "io.atif_files",
+        "to_atif": "views.atif",
+        **dict.fromkeys(("CaseChange", "ReportChanges", "compare_reports"), "changes"),
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _ON_FIRST_USE:

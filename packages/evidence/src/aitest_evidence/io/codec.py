@@ -23,11 +23,7 @@ from aitest_evidence.text import printable
 
 # All that msgspec raises for text that is not the JSON asked for.
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
-# Two patterns that each begin with a fixed text are faster than one that does not.
-_TURN = re.compile(rb'\{"role":')
-_LONG_PART = re.compile(
-    rb',"(?=eval_result":|attachments":|input_digests":|effective_system_prompt":)'
-)
+_LONG_PARTS = (b"eval_result", b"attachments", b"input_digests", b"effective_system_prompt")
 
 
 def stored_form(struct: type[msgspec.Struct], **types: Any) -> Any:
@@ -79,7 +75,9 @@ def in_lines(entry: bytes) -> bytes:
 
     Indenting it would add a sixth to a short run. A quote in a string is escaped, so none is cut.
     """
-    return _TURN.sub(b'\n      {"role":', _LONG_PART.sub(b',\n      "', entry))
+    for name in _LONG_PARTS:
+        entry = entry.replace(b',"%b":' % name, b',\n      "%b":' % name)
+    return entry.replace(b'{"role":', b'\n      {"role":')
 
 
 def _plain(value: object) -> Any:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from statistics import fmean
 
 import msgspec
+from msgspec import Struct, field
 
 from aitest_evidence.records.entry import TestReport, results_of
 from aitest_evidence.records.parts import ToolCall, ToolInfo, asked_arguments
@@ -18,8 +17,7 @@ _Key = tuple[str, str | None]
 """A tool's name and its server."""
 
 
-@dataclass
-class _Use:
+class _Use(Struct):
     runs: int = 0
     endings: Counter[str] = field(default_factory=Counter)
     parameters: dict[str, None] = field(default_factory=dict)
@@ -50,7 +48,7 @@ def tool_rows(entries: list[TestReport]) -> list[Row]:
                 **{ending: use.endings[ending] for ending in ("failures", "denied", "injected")},
                 "unused_parameters": [name for name in use.parameters if name not in use.used],
                 "definition_bytes": use.size,
-                "definition_share": fmean(use.shares) if use.shares else None,
+                "definition_share": sum(use.shares) / len(use.shares) if use.shares else None,
             }
             for (tool, server), use in uses.items()
         ]

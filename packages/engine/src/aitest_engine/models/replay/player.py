@@ -15,7 +15,7 @@ from aitest_engine.capture import events as ev
 from aitest_engine.capture.outputs import read_spilled, spill_file
 from aitest_engine.capture.transcript import Transcript
 from aitest_engine.config.fields import AgentConfig
-from aitest_engine.errors import HELD_ENDINGS, RunStopped
+from aitest_engine.errors import HELD_ENDINGS, OutOfDate, RunStopped
 from aitest_engine.guards.redaction import Redactor
 from aitest_engine.models.protocol import Inputs, MessageInFlight, Origin, Route
 from aitest_engine.models.replay.advice import RECORD_AGAIN
@@ -55,10 +55,6 @@ _SECOND_PASS = f"A run cannot go live once it has begun. {_AGAIN}"
 
 def drift(message: str) -> RunStopped:
     return RunStopped("replay_drift", message)
-
-
-class OutOfDate(RunStopped):
-    """The recording does not hold, and since nothing has been sent, the run can still go live."""
 
 
 class RecordingPlayer(StandIn):
