@@ -159,8 +159,8 @@ WORKLOADS = {
         with_screenshots(lambda r, _: (r.run_rows(), r.tool_call_rows(), r.usage_rows())),
         (50, 500),
     ),
-    "pytest: runs": (suite(), (1000, 10_000)),
-    "pytest -n 2: runs": (suite("-n", "2"), (1000, 10_000)),
+    "pytest: runs": (suite(), (300, 3000)),
+    "pytest -n 2: runs": (suite("-n", "2"), (300, 3000)),
 }
 
 
