@@ -23,7 +23,11 @@ from aitest_evidence.text import printable
 
 # All that msgspec raises for text that is not the JSON asked for.
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
-_LONG_PARTS = (b"eval_result", b"attachments", b"input_digests", b"effective_system_prompt")
+# Two patterns that each begin with a fixed text are faster than one that does not.
+_TURN = re.compile(rb'\{"role":')
+_LONG_PART = re.compile(
+    rb',"(?=eval_result":|attachments":|input_digests":|effective_system_prompt":)'
+)
 
 
 def stored_form(struct: type[msgspec.Struct], **types: Any) -> Any:
@@ -75,9 +79,7 @@ def in_lines(entry: bytes) -> bytes:
 
     Indenting it would add a sixth to a short run. A quote in a string is escaped, so none is cut.
     """
-    for name in _LONG_PARTS:
-        entry = entry.replace(b',"%b":' % name, b',\n      "%b":' % name)
-    return entry.replace(b'{"role":', b'\n      {"role":')
+    return _TURN.sub(b'\n      {"role":', _LONG_PART.sub(b',\n      "', entry))
 
 
 def _plain(value: object) -> Any:
