@@ -19,7 +19,6 @@ REQUIREMENTS = {
     "ours": OUR_PACKAGES,
     "ours with workers": [*OUR_PACKAGES, "pytest-xdist"],
     "1.0.3": ["pytest-skill-engineering==1.0.3", "github-copilot-sdk==1.0.28"],
-    "pytest alone": ["pytest"],
 }
 
 

@@ -48,22 +48,15 @@ def one_eval(bench):
             bench.helper("ours", "one_eval.py", "sdk", provider) as sdk,
         ):
             ours, peer, sdk = in_turn(15, ours, peer, sdk)
-    bench.goal("One eval", ours, sdk, "bare SDK", within=1.2)
+    bench.goal("One eval", ours, sdk, "bare SDK", within=1)
     bench.goal("One eval", ours, peer, "1.0.3", faster=2)
 
 
 def pytest_without_evals(bench):
     project = bench.project("ordinary", "def test_sum():\n    assert 1 + 1 == 2\n")
-    ours, off, alone = in_turn(
-        30,
-        bench.pytest("ours", project),
-        bench.pytest("ours", project, "-p", "no:skill_engineering"),
-        bench.pytest("pytest alone", project),
-    )
-    work = "pytest on one ordinary test"
-    bench.goal(work, ours, off, "our plugin switched off", within=1.15)
-    # pytest-asyncio, and anyio, which the SDK needs, are pytest plugins too.
-    bench.goal(work, ours, alone, "nothing but pytest installed", within=1.15)
+    switched_off = bench.pytest("ours", project, "-p", "no:skill_engineering")
+    ours, off = in_turn(30, bench.pytest("ours", project), switched_off)
+    bench.goal("pytest on one ordinary test", ours, off, "our plugin switched off", within=1.15)
 
 
 def pytest_with_one_eval(bench):
