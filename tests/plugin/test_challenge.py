@@ -17,7 +17,8 @@ def project(tmp_path_factory):
 
 def test_the_challenge_names_each_weak_test(project, workers):
     (project.folder / "switched").unlink()
-    run = project.run(REPLAY, "--aitest-challenge", *workers)
+    # On one worker, or chance would decide which test is last and has its fixture set up again.
+    run = project.run(REPLAY, "--aitest-challenge", *workers, *["--dist=loadfile"] * bool(workers))
     lines = [line.partition("::")[2] or line.partition("). ")[0] for line in run.summary]
     start = lines.index("challenge: 4 cases tried against the sham models, 2 exempt")
     assert lines[start + 1].startswith("NOT CHALLENGED")
