@@ -94,7 +94,7 @@ from support.runs import scripted
 @pytest.mark.parametrize("case", range({size}))
 async def test_case(copilot_eval, case):
     result = await copilot_eval(scripted(secrets=["hunter2-secret"]), "Use hunter2-secret.")
-    assert result.success
+    assert result.redactions
 """
 
 

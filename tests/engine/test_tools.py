@@ -172,9 +172,7 @@ async def test_a_cli_tool_gets_a_list_and_no_shell(tmp_path):
 
 
 async def test_endless_output_is_cut_off_and_named():
-    result = await run_copilot(
-        scripted(call("flood"), tools=[CLITool("flood", ["yes", "x" * 1000])]), "Go."
-    )
+    result = await play(call("flood"), tools=[CLITool("flood", ["yes", "x" * 1000])])
     assert result.success, result.error
     assert len(result.all_tool_calls[0].result) == MAX_OUTPUT_BYTES
     assert "over the limit" in result.capture_errors[0]
