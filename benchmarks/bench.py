@@ -105,7 +105,10 @@ class Bench:
         else:
             met, ratio = ours / peer <= within, f"{ours / peer:.2f} times as long (goal {within})"
         times = f"{ours * 1000:,.1f} ms; {peer_name} {peer * 1000:,.1f} ms"
-        print(f"{'met   ' if met else 'MISSED'} {work}: {ratio}. {times}", flush=True)
+        self.verdict(work, met, f"{ratio}. {times}")
+
+    def verdict(self, work, met, figures):
+        print(f"{'met   ' if met else 'MISSED'} {work}: {figures}", flush=True)
         if not met:
             self.missed.append(work)
 

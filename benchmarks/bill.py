@@ -79,7 +79,7 @@ def compare(bench, work, goal, script, suites):
         ]
         ratio = best.billed() / peer.billed()
         figures = f"{ratio:.3f} of 1.0.3's input bill (goal {goal})"
-        verdict(bench, f"{work}, {wire} wire", ratio <= goal, figures)
+        bench.verdict(f"{work}, {wire} wire", ratio <= goal, figures)
         for name, each in zip(("1.0.3", "ours, the same tests", "ours"), inputs, strict=True):
             print(
                 f"         {name}: {each.billed():,.0f} billed of {each.tokens:,.0f} tokens,"
@@ -88,12 +88,6 @@ def compare(bench, work, goal, script, suites):
         if plain.written:
             surcharged = best.billed(1.25) / peer.billed(1.25)
             print(f"         with writes to the cache at 1.25 times the price: {surcharged:.3f}")
-
-
-def verdict(bench, work, met, figures):
-    print(f"{'met   ' if met else 'MISSED'} {work}: {figures}", flush=True)
-    if not met:
-        bench.missed.append(work)
 
 
 def short_runs(bench):
@@ -130,7 +124,7 @@ def evidence_size(bench):
 
     ours, peer = ((size(side, 6) - size(side, 1)) / 5 for side in ("ours", "1.0.3"))
     figures = f"{ours:.1f} kB (goal 27); 1.0.3 {peer:.1f} kB"
-    verdict(bench, "Evidence for each further short run", ours <= 27, figures)
+    bench.verdict("Evidence for each further short run", ours <= 27, figures)
 
 
 SECTIONS = {"cache": short_runs, "triggers": triggers, "size": evidence_size}

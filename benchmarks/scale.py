@@ -22,5 +22,4 @@ def report(workloads, bench):
             flush=True,
         )
         if large["cpu"] > 1.5 * max(small["cpu"], 0.05) * sizes[1] / sizes[0]:
-            print(f"MISSED {name}: it grows faster than its input")
-            bench.missed.append(name)
+            bench.verdict(name, False, "it grows faster than its input")

@@ -2,11 +2,10 @@
 
 import asyncio
 import json
-import subprocess
-import sys
+from functools import partial
 
 import msgspec
-from sides.workloads import balance, evaluating, many_calls
+from sides.workloads import balance, evaluating, many_calls, run_pytest
 
 import aitest_evidence as evidence
 from aitest_engine import Fault, Suite, load_eval_cases, run_copilot
@@ -132,11 +131,7 @@ def commands(*options, after=None, test="test_balance"):
         tests = TESTS.format(size=size, provider=provider)
         (folder / "test_suite.py").write_text(tests, encoding="utf-8")
         write_skill(folder / "skills", "refunds")
-
-        def pytest(*chosen):
-            command = [sys.executable, "-m", "pytest", "-q", f"test_suite.py::{test}", *chosen]
-            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
+        pytest = partial(run_pytest, folder, f"test_suite.py::{test}")
         if after is not None:
             pytest("--aitest-json=old.json", *after)
         return lambda: pytest(*options)

@@ -98,13 +98,17 @@ async def test_case(copilot_eval, case):
 """
 
 
+def run_pytest(folder, *arguments):
+    command = [sys.executable, "-m", "pytest", "-q", *arguments]
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+
 def suite(*options):
     def prepare(size, folder):
         (folder / "test_suite.py").write_text(SUITE.format(size=size), encoding="utf-8")
-        command = [sys.executable, "-m", "pytest", "-q", "--aitest-json=out.json", *options]
 
         def run():
-            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            run_pytest(folder, "--aitest-json=out.json", *options)
             return f"{(folder / 'out.json').stat().st_size / 1e6:.0f} MB of evidence"
 
         return run

@@ -50,8 +50,9 @@ class Planner:
         if config.option.aitest_resume or config.option.aitest_baseline:
             self._slots = [slot_for(item) for item in items]
         if config.option.aitest_resume and (briefing := config.stash[LINK].ask(Brief())):
-            finished = [item for item in items if slot_for(item) in briefing.finished]
-            items[:] = [item for item in items if slot_for(item) not in briefing.finished]
+            planned = list(zip(items, self._slots, strict=True))
+            finished = [item for item, slot in planned if slot in briefing.finished]
+            items[:] = [item for item, slot in planned if slot not in briefing.finished]
             self._are_all_finished = bool(finished) and not items
             config.hook.pytest_deselected(items=finished)
         if settings.has_budget(config):  # Every case runs once before any runs twice.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from aitest_engine.loaders.eval_files.eval_case import UNCHECKED_PROPERTY
@@ -92,9 +92,15 @@ def describe_evidence(
 
 
 def _errors(errors: list[str]) -> Iterator[Line]:
-    yield from (_bad(f"error: {error}") for error in errors[:_MOST_NAMED])
-    if errors[_MOST_NAMED:]:
-        yield _bad(f"and {_count(len(errors) - _MOST_NAMED, 'more error')}")
+    texts = [f"error: {error}" for error in errors]
+    return _first_bad(texts, lambda more: f"and {_count(more, 'more error')}")
+
+
+def _first_bad(texts: list[str], rest: Callable[[int], str]) -> Iterator[Line]:
+    """The first few as bad news. `rest` words the number of the others."""
+    yield from map(_bad, texts[:_MOST_NAMED])
+    if len(texts) > _MOST_NAMED:
+        yield _bad(rest(len(texts) - _MOST_NAMED))
 
 
 def describe_left_out(recorded: SuiteReport, ledger: Ledger) -> Iterator[Line]:
@@ -114,10 +120,8 @@ def describe_recording(recording: RecordingFile) -> Iterator[Line]:
     yield _plain(f"recording: {recording.path} {change}")
     for kept in recording.set_aside:
         yield _plain(f"that file was evidence and is now a recording; the evidence is in {kept}")
-    for name, flaw in list(refused.items())[:_MOST_NAMED]:
-        yield _bad(f"not recorded: {name}: {excerpt(flaw, 300)}")
-    if len(refused) > _MOST_NAMED:
-        yield _bad(f"not recorded: {len(refused) - _MOST_NAMED} more")
+    texts = [f"not recorded: {name}: {excerpt(flaw, 300)}" for name, flaw in refused.items()]
+    yield from _first_bad(texts, lambda more: f"not recorded: {more} more")
 
 
 def announce_resuming(earlier: Earlier | None) -> Iterator[str]:
@@ -278,10 +282,11 @@ def _incomplete_evidence(report: SuiteReport) -> Iterator[Line]:
         for _, run in entry.eval_result.walk()
         if run.capture_errors
     }
-    for name, gap in list(gaps.items())[:_MOST_NAMED]:
-        yield _bad(f"passed, although its evidence is incomplete: {name}: {excerpt(gap, 200)}")
-    if len(gaps) > _MOST_NAMED:
-        yield _bad(f"and {_count(len(gaps) - _MOST_NAMED, 'more case')} with capture_errors")
+    texts = [
+        f"passed, although its evidence is incomplete: {name}: {excerpt(gap, 200)}"
+        for name, gap in gaps.items()
+    ]
+    return _first_bad(texts, lambda more: f"and {_count(more, 'more case')} with capture_errors")
 
 
 def _unmet_faults(report: SuiteReport) -> Iterator[Line]:
