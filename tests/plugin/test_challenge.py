@@ -17,8 +17,7 @@ def project(tmp_path_factory):
 
 def test_the_challenge_names_each_weak_test(project, workers):
     (project.folder / "switched").unlink()
-    # On one worker, or chance would decide which test is last and has its fixture set up again.
-    run = project.run(REPLAY, "--aitest-challenge", *workers, *["--dist=loadfile"] * bool(workers))
+    run = project.run(REPLAY, "--aitest-challenge", *workers)
     lines = [line.partition("::")[2] or line.partition("). ")[0] for line in run.summary]
     start = lines.index("challenge: 4 cases tried against the sham models, 2 exempt")
     assert lines[start + 1].startswith("NOT CHALLENGED")
@@ -42,9 +41,41 @@ def test_the_challenge_names_each_weak_test(project, workers):
 def test_a_wider_fixtures_run_is_found_whichever_test_needs_it_first(project):
     run = project.run(REPLAY, "--aitest-challenge", "-k", "the_lamp or the_words")
     assert run.status == 0, run.output
-    assert "test_checks_the_lamp is exempt, since a wider fixture drifted" in run.output
+    assert "challenge: 2 cases tried against the sham models, 0 exempt" in run.summary
     assert [entry.fixture for entry in run.report.tests] == [
         None,
         "test_challenged.py::shared",
         None,
     ]
+
+
+def lives_and_verdicts(run):
+    log = run.folder / "lives"
+    lives = log.read_text().splitlines()
+    log.unlink()
+    return lives, [
+        (e.name, e.fixture, e.outcome, e.error, e.failure and e.failure.phase, e.properties)
+        for e in run.report.tests
+    ]
+
+
+def test_wider_fixtures_live_and_end_as_without_the_challenge(tmp_path):
+    project = Project(tmp_path, "scopes")
+    lives, verdicts = lives_and_verdicts(project.run("--aitest-record=recording.json"))
+    assert [outcome for _, _, outcome, *_ in verdicts] == ["passed"] * 3 + ["failed"] * 3
+    run = project.run(REPLAY, "--aitest-challenge")
+    with_shams = "\n".join(lives).replace("+own\n-own", "\n".join(["+own\n-own"] * 4))
+    assert lives_and_verdicts(run) == (with_shams.splitlines(), verdicts)
+    assert "challenge: 3 cases tried against the sham models, 0 exempt" in run.summary
+    assert run.entries("test_repeated")[1].failure.file == "test_scopes.py"
+    assert "5 passed, 2 errors" in run.output
+    for shown in ("test_repeated[iter-2] (teardown)", "It will not close.", "It said Fine."):
+        assert shown in run.output
+    assert "It said Done." not in run.output
+
+    # A sham's failure must neither stop the command nor look like the cause for a rerun.
+    run = project.run(REPLAY, "--aitest-challenge", "-x", "--reruns=1", "-k", "the_loop")
+    wider = [line for line in lives_and_verdicts(run)[0] if "own" not in line]
+    assert wider == ["+session", "+module a", "-module a", "+module b", "-module b", "-session"]
+    assert "2 passed" in run.output
+    assert run.summary[-1] == "verdict: FAILED (a test passed without the work being done)"

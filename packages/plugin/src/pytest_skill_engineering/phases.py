@@ -40,6 +40,12 @@ class Phases:
         return any(step.failed for step in self._steps)
 
     @property
+    def have_passed(self) -> bool:
+        """Before the teardown. A test reports after its subtests."""
+        last = self._steps[-1].report if self._steps else None
+        return bool(last and last.passed) and not (self.failed or self.cut_short)
+
+    @property
     def is_to_be_rerun(self) -> bool:
         return any(str(step.report.outcome) == "rerun" for step in self._steps)
 

@@ -71,6 +71,7 @@ class Tracker:
         self._workspace_root: Path | None = None
         self._lock = threading.RLock()  # A halt comes on another thread.
         self._test: _Test | None = None
+        self._sham: _Test | None = None
         self._replays: dict[WiderFixture, Replay | None] = {}
         if moment.item:
             self._begin(moment.item)
@@ -98,19 +99,25 @@ class Tracker:
         )
         if sham := self._moment.sham:
             execution = self._runner.begin_sham(case, *sham, item.user_properties)
+            self._sham = _Test(execution, Phases(item))
         else:
-            execution = self._runner.begin(case, item.user_properties)
-        self._test = _Test(execution, Phases(item))
+            self._test = _Test(self._runner.begin(case, item.user_properties), Phases(item))
+            self._sham = None
 
     @property
     def _current(self) -> _Test:
-        assert self._test is not None
-        return self._test
+        test = (self._sham if self._moment.sham else None) or self._test
+        assert test is not None
+        return test
 
     @property
     def execution(self) -> Execution:
         """That of the test that is running, or that ran last."""
         return self._current.execution
+
+    @property
+    def has_passed_so_far(self) -> bool:
+        return self._current.phases.have_passed and not self.execution.over_budget
 
     def supervise(self, agent: CopilotEval, own: Harness | None) -> Harness:
         __tracebackhide__ = True
@@ -168,7 +175,9 @@ class Tracker:
         with self._lock:
             if test := self._test:
                 phases = test.phases
-                test.execution.set_verdict(phases.verdict(self._moment.phase))
+                # Its shams run during its teardown.
+                verdict = phases.verdict("teardown" if self._moment.sham else self._moment.phase)
+                test.execution.set_verdict(verdict)
                 needs_a_run = uses_evals(phases.item) and not phases.is_to_be_rerun
                 test.execution.settle(needs_a_run=needs_a_run)
 
@@ -182,7 +191,8 @@ class Tracker:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         with self._lock:
-            self._settle()  # Some rerun plugins start again without logging a finish.
+            if not self._moment.sham:
+                self._settle()  # Some rerun plugins start again without logging a finish.
             if self._test and item is self._test.phases.item and self.execution.has_runs:
                 del item.user_properties[item.stash.get(PROPERTIES_AT_COLLECTION, 0) :]
             self._begin(item)

@@ -86,10 +86,8 @@ class Watch:
     @contextmanager
     def against(self, sham: Sham, mimicked: list[EvalResult]) -> Iterator[None]:
         self._moment.sham = sham, mimicked
-        try:
-            yield
-        finally:
-            self._moment.sham = self._moment.item = None
+        yield  # An exception ends the session, and the sham's fixtures are then still to go.
+        self._moment.sham = None
 
     @property
     def is_in_a_sham(self) -> bool:

@@ -69,8 +69,6 @@ class Challenged:
     """The shams against which it still passed; None if it is exempt."""
     obstacle: str | None = None
     """What kept it from meeting a sham, so that its failure there shows nothing."""
-    fixture_drifted: bool = False
-    """Whether it is exempt because a wider fixture, set up again for the shams, drifted."""
 
 
 Notice = Challenged | RunEnded | ExecutionEnded | FailedWithoutRun | OverBudget | Spent

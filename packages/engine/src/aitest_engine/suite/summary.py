@@ -381,8 +381,6 @@ def describe_challenge(results: list[Challenged]) -> Iterator[Line]:
         f"challenge: {_count(len(tried), 'case')} tried against the sham models,"
         f" {len(exempt)} exempt"
     )
-    for case in dict.fromkeys(each.case for each in results if each.fixture_drifted):
-        yield _plain(f"note: {case} is exempt, since a wider fixture drifted when set up again")
     if untried:
         yield _bad(_NOT_CHALLENGED)
         yield from (_bad(f"  {case}: {obstacle}") for case, obstacle in untried.items())
