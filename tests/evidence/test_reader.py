@@ -5,9 +5,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec import structs
 
 from aitest_evidence import EvidenceError, generate_json, load_suite_report
-from aitest_evidence.io import reader
+from aitest_evidence.io import added_fields, reader
+from aitest_evidence.records.versions import is_added, noting_absence
+from aitest_evidence.redaction.routes import Record
 from support.evidence import full_report, written
 
 SAMPLE_4_0 = Path(__file__).with_name("schema-4.0.json")
@@ -108,6 +111,23 @@ def test_unknown_fields_are_ignored(new, load):
     assert load(new).tests == full_report().tests
 
 
+def test_a_whole_file_is_decoded_once(new, load, monkeypatch):
+    monkeypatch.setattr(added_fields, "outline_of_a_report", pytest.fail)
+    assert load(new).tests == full_report().tests
+
+
+def test_the_loader_sees_the_absence_of_each_added_field():
+    marked = [
+        field
+        for record in Record.__subclasses__()
+        for field in structs.fields(record)
+        if is_added(field.type)
+    ]
+    assert len(marked) > 30
+    for field in marked:
+        assert noting_absence(field.default_factory) == (None, True), field.name
+
+
 def test_a_null_in_the_file_is_not_filled_from_the_result(new, load):
     new["tests"][0].update(model=None, execution_id=None)
     entry = load(new).tests[0]
@@ -163,5 +183,6 @@ def test_4_0_may_hold_what_strict_json_cannot(old, new, load):
 
 def test_reading_needs_nothing_heavy():
     heavy = {"pytest", "copilot", "pandas", "subprocess", "importlib.metadata", "difflib"}
+    heavy |= {"json", "aitest_evidence.views"}
     script = f"import sys, aitest_evidence; print(sorted({heavy} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

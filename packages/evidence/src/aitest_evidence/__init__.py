@@ -3,11 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from aitest_evidence.environment import describe_environment
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.io.building import build_suite_report, merge_reports
 from aitest_evidence.io.codec import decode_entries, encode_entries
-from aitest_evidence.io.journal import Journal, recover_suite_report
 from aitest_evidence.io.reader import load_suite_report
 from aitest_evidence.io.writer import generate_json
 from aitest_evidence.json_values import to_json_value
@@ -43,16 +41,22 @@ from aitest_evidence.records.result import (
 from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.report import Environment, SuiteReport
 from aitest_evidence.text import printable
-from aitest_evidence.views.grading import export_grading
-from aitest_evidence.views.rates import PassRate
 
 if TYPE_CHECKING:
     from aitest_evidence.changes import CaseChange, ReportChanges, compare_reports
+    from aitest_evidence.environment import describe_environment
     from aitest_evidence.io.atif_files import save_atif
+    from aitest_evidence.io.journal import Journal, recover_suite_report
     from aitest_evidence.views.atif import to_atif
+    from aitest_evidence.views.grading import export_grading
+    from aitest_evidence.views.rates import PassRate
 else:
-    # Few readers export or compare, so these load on first use.
+    # Loading and writing a file need none of these, so they load on first use.
     _ON_FIRST_USE = {
+        "describe_environment": "environment",
+        "export_grading": "views.grading",
+        "PassRate": "views.rates",
+        **dict.fromkeys(("Journal", "recover_suite_report"), "io.journal"),
         "save_atif": "io.atif_files",
         "to_atif": "views.atif",
         **dict.fromkeys(("CaseChange", "ReportChanges", "compare_reports"), "changes"),

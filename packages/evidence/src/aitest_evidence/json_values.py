@@ -38,6 +38,11 @@ def json_equal(one: object, other: object) -> bool:
     return one == other
 
 
+def _is_plain(value: object) -> bool:
+    """Most keys and values are, and need no further look."""
+    return value.isascii() if type(value) is str else value is None or type(value) is bool
+
+
 class _Copier:
     def __init__(self) -> None:
         self.first_problem: str | None = None
@@ -46,15 +51,15 @@ class _Copier:
         self._open: set[int] = set()
 
     def copy(self, value: object) -> Any:
-        if value is None or value is True or value is False:
+        if _is_plain(value):
             return value
         # Not isinstance, which believes a mock's or a proxy's `__class__`.
         kind = type(value)
         if issubclass(kind, str):
             return self._text(value)
-        if issubclass(kind, int | float):
+        if issubclass(kind, (int, float)):
             return self._number(value)
-        if issubclass(kind, dict | list | tuple):
+        if issubclass(kind, (dict, list, tuple)):
             return self._container(value)
         module = "" if kind.__module__ == "builtins" else f"{kind.__module__}."
         return self._refuse(f"a {module}{kind.__qualname__}")
@@ -85,8 +90,8 @@ class _Copier:
         if isinstance(value, dict):
             plain = {}
             for key, item in value.items():
-                name = self._key(key)
-                plain[name] = self._child(name, item)
+                name = key if type(key) is str and key.isascii() else self._key(key)
+                plain[name] = item if _is_plain(item) else self._child(name, item)
         else:
             plain = [self._child(index, item) for index, item in enumerate(value)]
         self._open.remove(id(value))

@@ -1,20 +1,23 @@
-"""The report: one evidence file's entries, with its totals and views."""
+"""The report: one evidence file's entries, with its totals and views.
+
+Each view is imported on first use, so that loading a file does not pay for it.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aitest_evidence.errors import EvidenceError
 from aitest_evidence.records.entry import TestReport, results_of
 from aitest_evidence.records.parts import ToolInfo
-from aitest_evidence.records.versions import Added
+from aitest_evidence.records.versions import ABSENT, Added
 from aitest_evidence.redaction.routes import Record, redacted
 from aitest_evidence.text import excerpt
 from aitest_evidence.totals import known_total
-from aitest_evidence.views import rows, tool_use
-from aitest_evidence.views.executions import executions_of
-from aitest_evidence.views.rates import PassRate, pass_rates
+
+if TYPE_CHECKING:
+    from aitest_evidence.views.rates import PassRate
 
 
 class Environment(Record, kw_only=True):
@@ -58,7 +61,7 @@ class SuiteReport(Record, kw_only=True, dict=True):
     """4.1. False if the suite was cut short, so that runs or outcomes may be missing."""
     errors: list[str] | None
     """4.1. What went wrong with the suite or its evidence, beyond tests that failed."""
-    remainder: Added[Remainder] = None
+    remainder: Added[Remainder] = ABSENT
     """4.2. What is left to do; null if nothing is known to be."""
     environment: Environment | None
     """4.1. What produced it; null if unknown."""
@@ -72,11 +75,11 @@ class SuiteReport(Record, kw_only=True, dict=True):
     """The models that were used and had no price."""
     suite_docstring: str | None
     """A description of the suite, if it has one."""
-    is_recording: Added[bool] = None
+    is_recording: Added[bool] = ABSENT
     """4.2. True if it holds only what a replay needs, from any number of commands."""
-    recorded_tools: Added[dict[str, ToolInfo]] = None
+    recorded_tools: Added[dict[str, ToolInfo]] = ABSENT
     """4.2. In a recording, each definition of a tool under test, by its name and digest."""
-    recorded_instructions: Added[dict[str, list[str]]] = None
+    recorded_instructions: Added[dict[str, list[str]]] = ABSENT
     """4.2. In a recording, the texts of each set of instruction files, by their digests."""
     tests: list[TestReport]
     """One entry for each captured run."""
@@ -98,6 +101,8 @@ class SuiteReport(Record, kw_only=True, dict=True):
     @property
     def pass_rate(self) -> float | None:
         """Passed executions as a percentage of passed and failed ones; None if there are none."""
+        from aitest_evidence.views.executions import executions_of
+
         counted = [execution for execution in executions_of(self.tests) if execution.counts]
         return 100 * sum(not each.failed for each in counted) / len(counted) if counted else None
 
@@ -116,6 +121,8 @@ class SuiteReport(Record, kw_only=True, dict=True):
 
         Skips, replays and tests that were cut off do not count. A case with no other is left out.
         """
+        from aitest_evidence.views.rates import pass_rates
+
         return pass_rates(self.tests)
 
     def run_rows(self) -> list[dict[str, Any]]:
@@ -124,20 +131,28 @@ class SuiteReport(Record, kw_only=True, dict=True):
         In all three tables `entry` is the position in `tests`. Sort by it for that order: a row
         with a column's first value moves up into the first 100, where polars looks for types.
         """
-        return rows.run_rows(redacted(self.tests))
+        from aitest_evidence.views.rows import run_rows
+
+        return run_rows(redacted(self.tests))
 
     def tool_call_rows(self) -> list[dict[str, Any]]:
         """One flat row for each tool call. `subagent` is None for the agent's own."""
-        return rows.tool_call_rows(redacted(self.tests))
+        from aitest_evidence.views.rows import tool_call_rows
+
+        return tool_call_rows(redacted(self.tests))
 
     def tool_rows(self) -> list[dict[str, Any]]:
         """One row for each tool offered: its calls, its unused parameters and its size."""
+        from aitest_evidence.views.tool_use import tool_rows
+
         refuse_a_recording(self, "asked which tools were offered")
-        return tool_use.tool_rows(redacted(self.tests))
+        return tool_rows(redacted(self.tests))
 
     def usage_rows(self) -> list[dict[str, Any]]:
         """One flat row for each model request. `subagent` is None for the agent's own."""
-        return rows.usage_rows(redacted(self.tests))
+        from aitest_evidence.views.rows import usage_rows
+
+        return usage_rows(redacted(self.tests))
 
 
 def refuse_a_recording(report: SuiteReport | None, use: str) -> None:

@@ -1,4 +1,4 @@
-"""Checks that a file of today's schema has the fields that it added.
+"""Finds where a file of today's schema lacks a field that it added.
 
 Those fields default to None, so that a file of 4.1 decodes straight into today's records.
 """
@@ -17,7 +17,7 @@ from aitest_evidence.report import SuiteReport
 
 @cache
 def outline_of_a_report() -> Any:
-    """A type that requires the version and each added field, and skips all other values."""
+    """A type that requires each added field, and skips all other values."""
     outlines: dict[type, Any] = {}
 
     def outline(annotation: Any) -> Any:
@@ -33,14 +33,12 @@ def outline_of_a_report() -> Any:
 
     def define(struct: type[msgspec.Struct]) -> None:
         types = {field.name: field.type for field in fields(struct)}
-        added = [name for name in types if is_added(types[name]) or name == "schema_version"]
+        added = [name for name in types if is_added(types[name])]
         nested = [name for name in types if name not in added and _holds_records(types[name])]
         made = outlines[struct] = msgspec.defstruct(struct.__name__, added + nested, gc=False)
         # Only now, since a result holds results. msgspec reads them at the first use.
         made.__annotations__.update({name: outline(types[name]) for name in nested})
-        made.__annotations__.update(
-            {name: msgspec.Raw for name in added if name != "schema_version"}
-        )
+        made.__annotations__.update(dict.fromkeys(added, msgspec.Raw))
 
     return outline(SuiteReport)
 

@@ -16,24 +16,24 @@ from aitest_evidence.io.tool_table import put_tools_back
 from aitest_evidence.json_values import to_json_value
 from aitest_evidence.records.entry import TestReport
 from aitest_evidence.records.parts import ToolInfo
-from aitest_evidence.records.versions import is_added
+from aitest_evidence.records.versions import ABSENT, is_added
 from aitest_evidence.redaction.marks import mark_redacted
 from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.text import printable
 
 # All that msgspec raises for text that is not the JSON asked for.
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
-# Two patterns that each begin with a fixed text are faster than one that does not.
-_TURN = re.compile(rb'\{"role":')
-_LONG_PART = re.compile(
-    rb',"(?=eval_result":|attachments":|input_digests":|effective_system_prompt":)'
+_LONG_PARTS = (b"attachments", b"input_digests", b"effective_system_prompt")
+_LINE_BREAKS = (
+    *((b',"%b":' % name, b',\n      "%b":' % name) for name in _LONG_PARTS),
+    (b'{"role":', b'\n      {"role":'),
 )
 
 
 def stored_form(struct: type[msgspec.Struct], **types: Any) -> Any:
     """A twin of `struct` without the defaults that serve constructors, and with other `types`."""
     stored = [
-        (field.name, types.get(field.name, field.type), *[None] * is_added(field.type))
+        (field.name, types.get(field.name, field.type), *[ABSENT] * is_added(field.type))
         for field in fields(struct)
     ]
     return msgspec.defstruct(struct.__name__, stored, kw_only=True)  # type: ignore[arg-type]
@@ -65,7 +65,7 @@ def as_loaded(entry: TestReport) -> TestReport:
 def encode(value: object) -> bytes:
     r"""Compact JSON. UTF-8 has no lone surrogates, so each becomes the text `\udXXX`."""
     try:
-        return msgspec.json.encode(value, enc_hook=_plain)
+        return _ENCODER.encode(value)
     except UnicodeEncodeError:
         import json
 
@@ -79,7 +79,10 @@ def in_lines(entry: bytes) -> bytes:
 
     Indenting it would add a sixth to a short run. A quote in a string is escaped, so none is cut.
     """
-    return _TURN.sub(b'\n      {"role":', _LONG_PART.sub(b',\n      "', entry))
+    entry = entry.replace(b',"eval_result":', b',\n      "eval_result":', 1)
+    for text, broken in _LINE_BREAKS:
+        entry = broken.join(entry.rsplit(text))  # To find all, twice as fast as `replace`.
+    return entry
 
 
 def _plain(value: object) -> Any:
@@ -89,6 +92,9 @@ def _plain(value: object) -> Any:
     if problem:
         raise TypeError(problem)
     return plain
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_plain)
 
 
 def with_json_properties(entry: TestReport) -> tuple[TestReport, list[str]]:

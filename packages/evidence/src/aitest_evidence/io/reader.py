@@ -8,18 +8,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from json import detect_encoding
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import asdict, fields
 
 from aitest_evidence.errors import EvidenceError
-from aitest_evidence.io.added_fields import outline_of_a_report
 from aitest_evidence.io.codec import (
     DECODE_ERRORS,
-    as_loaded,
     encode,
     in_lines,
     load_entry,
@@ -28,12 +25,13 @@ from aitest_evidence.io.codec import (
 )
 from aitest_evidence.io.tool_table import TABLE
 from aitest_evidence.records.parts import ToolInfo
-from aitest_evidence.records.versions import SCHEMA_VERSION
+from aitest_evidence.records.versions import SCHEMA_VERSION, noting_absence
 from aitest_evidence.redaction.marks import mark_redacted
 from aitest_evidence.report import SuiteReport
 from aitest_evidence.text import printable
 
 MAX_FILE_BYTES = 4 * 1024**3
+_TODAYS_FORM = ("4.1", SCHEMA_VERSION)
 _MARK_OF_4_0 = rb'"schema_version"\s*:\s*"4\.0"'
 _RESTORE = "Restore the file from where it was written, or run the tests again."
 _CONFLICT = (
@@ -44,7 +42,6 @@ _CONFLICT = (
 
 class _Header(msgspec.Struct):
     schema_version: Any
-    is_recording: Any = None
 
 
 class _Texts(msgspec.Struct):
@@ -87,8 +84,11 @@ def _read(file: Path) -> bytes:
             "Run the suite in shards, each with a file of its own."
         )
     data = file.read_bytes()
-    if (encoding := detect_encoding(data)) != "utf-8":
-        data = data.decode(encoding).encode("utf-8")
+    if not data.startswith(b"{\n"):  # Which is UTF-8, and how each file is written.
+        from json import detect_encoding
+
+        if (encoding := detect_encoding(data)) != "utf-8":
+            data = data.decode(encoding).encode("utf-8")
     if not data or data.isspace():
         raise EvidenceError(f"it is empty. {_RESTORE}")
     return data
@@ -124,21 +124,16 @@ def _decode(data: bytes) -> SuiteReport:
 
 
 def _decode_strict_json(data: bytes) -> SuiteReport:
-    version = _checked_version(data)
-    if version in (SCHEMA_VERSION, "4.1"):
-        stored = asdict(msgspec.json.decode(data, type=_stored_report()))
-        table = stored.pop(TABLE)
-        tools = table and {key: ToolInfo(**asdict(tool)) for key, tool in table.items()}
-        entries = enumerate(stored["tests"])
-        stored["tests"] = [load_entry(entry, tools, f"$.tests[{at}]") for at, entry in entries]
-        stored["schema_version"] = SCHEMA_VERSION
-        return mark_redacted(SuiteReport(**stored))
-    if version == "4.0":
-        from aitest_evidence.io import schema_4_0
-
-        report = schema_4_0.decode(data)
-        report.tests = list(map(as_loaded, report.tests))
-        return mark_redacted(report)
+    """The version may come last, so each form is tried. A wrong one fails at the first entry."""
+    problems: dict[str, Exception] = {}
+    for decode, versions in ((_decode_todays_form, _TODAYS_FORM), (_decode_4_0, ("4.0",))):
+        try:
+            return mark_redacted(decode(data))
+        except msgspec.ValidationError as error:
+            problems |= dict.fromkeys(versions, error)
+    version = msgspec.json.decode(data, type=_Header).schema_version
+    if isinstance(version, str) and version in problems:
+        raise problems[version]
     raise EvidenceError(
         f"its schema_version is {version!r:.40}, and only 4.0 to {SCHEMA_VERSION} can be "
         "read. For a newer file, upgrade aitest-evidence. Archive an older one and run the tests "
@@ -146,21 +141,34 @@ def _decode_strict_json(data: bytes) -> SuiteReport:
     )
 
 
-def _checked_version(data: bytes) -> Any:
-    """The file's version. One of today's is checked in the same pass for the fields it added."""
-    try:
-        return msgspec.json.decode(data, type=outline_of_a_report()).schema_version
-    except msgspec.ValidationError:
-        header = msgspec.json.decode(data, type=_Header)
-        # A recording keeps each entry in the version in which it was written.
-        if header.schema_version == SCHEMA_VERSION and header.is_recording is not True:
-            raise
-        return header.schema_version
+def _decode_todays_form(data: bytes) -> SuiteReport:
+    report, may_lack_a_field = noting_absence(
+        lambda: msgspec.json.decode(data, type=_stored_report())
+    )
+    # A recording keeps each entry in the version in which it was written.
+    if may_lack_a_field and report.schema_version == SCHEMA_VERSION and not report.is_recording:
+        from aitest_evidence.io.added_fields import outline_of_a_report
+
+        msgspec.json.decode(data, type=outline_of_a_report())  # Its error says which, and where.
+    stored = asdict(report)
+    table = stored.pop(TABLE)
+    tools = table and {key: ToolInfo(**asdict(tool)) for key, tool in table.items()}
+    entries = enumerate(stored["tests"])
+    stored["tests"] = [load_entry(entry, tools, f"$.tests[{at}]") for at, entry in entries]
+    stored["schema_version"] = SCHEMA_VERSION
+    return SuiteReport(**stored)
+
+
+def _decode_4_0(data: bytes) -> SuiteReport:
+    from aitest_evidence.io import schema_4_0
+
+    return schema_4_0.decode(data)
 
 
 @cache
 def _stored_report() -> Any:
-    report = stored_form(SuiteReport, tests=list[stored_entry()])  # type: ignore[misc]
+    tests = list[stored_entry()]  # type: ignore[misc,valid-type]
+    report = stored_form(SuiteReport, schema_version=Literal[_TODAYS_FORM], tests=tests)
     # The table is as new as a tool's newest field, so all are required.
     tool = msgspec.defstruct("ToolInfo", [(each.name, each.type) for each in fields(ToolInfo)])
     table = (TABLE, dict[str, tool] | None, None)  # type: ignore[valid-type]

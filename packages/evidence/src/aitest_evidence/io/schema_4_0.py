@@ -5,14 +5,14 @@ The schema is closed, so these never change. Whatever else a record has today re
 
 from __future__ import annotations
 
-import json
+from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
 from aitest_evidence import report as current_report
-from aitest_evidence.io.codec import encode
+from aitest_evidence.io.codec import as_loaded, encode
 from aitest_evidence.json_values import to_json_value
 from aitest_evidence.records import entry as current_entry
 from aitest_evidence.records import parts
@@ -143,7 +143,7 @@ class TestReport(_Record):
 
 
 class SuiteReport(_Record):
-    schema_version: str
+    schema_version: Literal["4.0"]
     name: str
     timestamp: str
     duration_ms: float
@@ -157,15 +157,22 @@ class SuiteReport(_Record):
 
 def as_strict_json(data: bytes) -> bytes:
     """4.0 files may hold NaN, Infinity and lone surrogates. Each becomes a text that names it."""
+    import json
+
     return encode(json.loads(data, parse_constant=lambda name: to_json_value(float(name))[0]))
 
 
 def decode(data: bytes) -> current_report.SuiteReport:
     stored = msgspec.json.decode(data, type=SuiteReport)
+    entries: list[Any] = stored.tests
+    # One at a time, each takes the memory of the one before. An error recurs below, with its place.
+    with suppress(msgspec.ValidationError):
+        for index, old in enumerate(entries):
+            entries[index] = msgspec.convert(old, current_entry.TestReport, from_attributes=True)
     report = msgspec.convert(stored, current_report.SuiteReport, from_attributes=True)
     report.schema_version = SCHEMA_VERSION
     unpriced = set(report.models_without_pricing)
-    for entry in report.tests:
+    for entry in map(as_loaded, report.tests):
         if entry.eval_result is not None:
             _forget_false_cost(entry.eval_result, unpriced)
     return report

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -61,12 +62,17 @@ def _chunks(report: SuiteReport, texts: Iterable[bytes | None] | None = None) ->
     yield b"\n}\n"
 
 
+@cache
+def _entry_decoder() -> msgspec.json.Decoder[object]:
+    return msgspec.json.Decoder(stored_entry())
+
+
 def _encode_entry(entry: TestReport, index: int, tools: ToolTable, *, is_brief: bool) -> bytes:
     try:
         if problems := with_json_properties(entry)[1]:
             raise ValueError(problems[0])
         # Structs check nothing when they are built, and these fields are the caller's own.
-        msgspec.json.decode(encode(replace(entry, eval_result=None)), type=stored_entry())
+        _entry_decoder().decode(encode(replace(entry, eval_result=None)))
         safe = redacted(entry)
         if (run := safe.eval_result) is not None and (keyed := tools.with_keys(run)) is not run:
             safe = replace(safe, eval_result=keyed)

@@ -9,7 +9,7 @@ from msgspec import UNSET, field
 
 from aitest_evidence.records.brief import brief
 from aitest_evidence.records.result import EvalResult
-from aitest_evidence.records.versions import Added
+from aitest_evidence.records.versions import ABSENT, Added
 from aitest_evidence.redaction.routes import Record, redacted
 from aitest_evidence.text import excerpt
 
@@ -45,15 +45,15 @@ class TestReport(Record, kw_only=True, dict=True):
     """4.1. The id that pytest can rerun."""
     iteration: int | None = None
     """The repetition, counted from 1; null if the test is not repeated."""
-    parameters: Added[dict[str, str]] = None
+    parameters: Added[dict[str, str]] = ABSENT
     """4.2. The id of each of the test's parameters, by name."""
-    fixture: Added[str] = None
+    fixture: Added[str] = ABSENT
     """4.2. The fixture that made the run, if its scope is wider than one test."""
     execution_id: str | None = _FROM_RESULT
     """4.1. Shared by the entries of one execution of a test; a rerun gets another."""
     outcome: Literal["passed", "failed", "skipped"]
     """The test's outcome after cleanup. An expected failure is `skipped`."""
-    finished: Added[bool] = None
+    finished: Added[bool] = ABSENT
     """4.2. False if a signal or the suite's budget cut the test off, so that no rate counts it."""
     error: str | None = None
     """The whole assertion message; null if there was none."""
@@ -128,6 +128,10 @@ def _pairs(properties: Any) -> list[tuple[str, Any]]:
     match properties:
         case Mapping():
             return list(properties.items())
-        case [*pairs] if all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-            return pairs
+        case [*pairs]:
+            for pair in pairs:  # Faster than `all`, and each copy of an entry comes here.
+                if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+                    break
+            else:
+                return pairs
     raise TypeError("properties must be a list of (name, value) pairs, or a dict.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from binascii import b2a_base64
 from typing import Any, Literal
 
-from aitest_evidence.records.versions import Added
+from aitest_evidence.records.versions import ABSENT, Added
 from aitest_evidence.redaction.routes import Record
 from aitest_evidence.text import excerpt
 
@@ -98,20 +98,20 @@ class ToolCall(Record, kw_only=True, gc=False):
     """4.1. What the model saw, where that is not `result`; otherwise null."""
     requested_arguments: dict[str, Any] | None
     """4.1. What the model sent, where a hook changed it into `arguments`; otherwise null."""
-    started_at: Added[str] = None
+    started_at: Added[str] = ABSENT
     """4.2. When it began to run, in ISO 8601 with an offset; null if it never did."""
-    injected: Added[bool] = None
+    injected: Added[bool] = ABSENT
     """4.2. Whether one of the test's `faults` failed it, so that it did not run."""
-    parts: Added[list[ResultPart]] = None
+    parts: Added[list[ResultPart]] = ABSENT
     """4.2. An MCP tool's result, in order; null if it is at most one plain text."""
-    progress: Added[list[str]] = None
+    progress: Added[list[str]] = ABSENT
     """4.2. Each report of its progress, in the runtime's words; null if there was none."""
-    mcp_extras: Added[dict[str, Any]] = None
+    mcp_extras: Added[dict[str, Any]] = ABSENT
     """4.2. What only the runtime's log has of an MCP answer: a result's `_meta`, a protocol error's
     `data`, and in base64 the `images` that the runtime changed or dropped. Null if it has none."""
-    model_images: Added[list[ImageContent]] = None
+    model_images: Added[list[ImageContent]] = ABSENT
     """4.2. The images that the model was shown, where some were withheld or scaled; else null."""
-    capture_errors: Added[list[str]] = None
+    capture_errors: Added[list[str]] = ABSENT
     """4.2. What could not be captured of this call."""
 
     @property
@@ -163,18 +163,18 @@ class Turn(Record, kw_only=True, gc=False):
     """The text. For a tool it is `[name] ` and what the model saw."""
     tool_calls: list[ToolCall]
     """The calls that an assistant turn asked for, in its order."""
-    started_at: Added[str] = None
+    started_at: Added[str] = ABSENT
     """4.2. When it began, in ISO 8601 with an offset; null if the runtime did not say."""
-    finish_reason: Added[str] = None
+    finish_reason: Added[str] = ABSENT
     """4.2. How a reply ended: `stop`, `tool_calls`, `length`, `content_filter`, `refusal`, or the
     provider's own word. Null for other turns, and if the provider named none."""
-    commentary: Added[str] = None
+    commentary: Added[str] = ABSENT
     """4.2. What a reply said before its final answer, if it marked the two apart; else null."""
-    kind: Added[str] = None
+    kind: Added[str] = ABSENT
     """4.2. What a `system` turn is: a `reminder` from the runtime or a hook, a `skill`'s body, the
     request for the `continuation` of a cut reply, a `notification` of background work, a `notice`
     in place of something withheld, or the JSON of a `server_tool` that the provider ran."""
-    model_view: Added[str] = None
+    model_view: Added[str] = ABSENT
     """4.2. A prompt with all that was sent along, such as reminders; null if only the time was."""
 
     def _describe(self) -> str:
@@ -203,11 +203,11 @@ class UsageInfo(Record, kw_only=True, gc=False):
     """How long the request took."""
     priced: bool | None
     """4.1. Whether it has a price: hosted Copilot's charge, or an entry in `pricing.toml`."""
-    ai_credits: Added[float] = None
+    ai_credits: Added[float] = ABSENT
     """4.2. What hosted Copilot charged for it; null if no charge was reported."""
-    cost_usd: Added[float] = None
+    cost_usd: Added[float] = ABSENT
     """4.2. What it cost; null if its price or a count is unknown."""
-    turn: Added[int] = None
+    turn: Added[int] = ABSENT
     """4.2. The index of its reply in `turns`; null if it made none, as for a compaction."""
 
 
@@ -253,7 +253,7 @@ class DiscoveredSkill(Record, kw_only=True, gc=False):
     """The hint for that command's arguments, if any."""
     description_sent: bool | None
     """4.1. Whether the description reached the model: the runtime cuts a long list."""
-    body_shown: Added[bool] = None
+    body_shown: Added[bool] = ABSENT
     """4.2. Whether a tool's output, a subagent's too, held a part of its body, as after `cat` or
     `grep`. An invocation does not count. Null if its file could not be read."""
 
@@ -293,7 +293,7 @@ class ToolInfo(Record, kw_only=True, gc=False):
     """The JSON Schema of its arguments; null for a tool that takes free text."""
     server_name: str | None
     """Its MCP server; null for other tools."""
-    deferred: Added[bool] = None
+    deferred: Added[bool] = ABSENT
     """4.2. Whether its definition was kept from the model until a tool search found it."""
 
 
@@ -306,19 +306,19 @@ class McpServerStatus(Record, kw_only=True, gc=False):
     """The runtime's word, such as `connected`, `pending` or `failed`."""
     error: str | None
     """Why it failed, with its standard error; null if it did not."""
-    server_info: Added[dict[str, Any]] = None
+    server_info: Added[dict[str, Any]] = ABSENT
     """4.2. Its own `name`, `version` and so on; null if the runtime did not pass them on."""
-    instructions: Added[str] = None
+    instructions: Added[str] = ABSENT
     """4.2. Its instructions for the model; null if it has none."""
-    instructions_sent: Added[bool] = None
+    instructions_sent: Added[bool] = ABSENT
     """4.2. Whether this agent's system prompt has them; null if either is null."""
-    declared_tools: Added[dict[str, dict[str, Any]]] = None
+    declared_tools: Added[dict[str, dict[str, Any]]] = ABSENT
     """4.2. The `annotations` and `output_schema` of each tool that the runtime passed on."""
-    stderr: Added[str] = None
+    stderr: Added[str] = ABSENT
     """4.2. What it wrote to standard error since the previous message; null if unknown."""
-    log_messages: Added[list[dict[str, Any]]] = None
+    log_messages: Added[list[dict[str, Any]]] = ABSENT
     """4.2. The `level`, `data` and any `logger` of what it logged in that time; null if unknown."""
-    capture_errors: Added[list[str]] = None
+    capture_errors: Added[list[str]] = ABSENT
     """4.2. What the runtime did not pass on of it. The model saw none of that, so it does not make
     the run's evidence incomplete."""
 

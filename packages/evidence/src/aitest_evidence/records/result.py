@@ -29,7 +29,7 @@ from aitest_evidence.records.parts import (
     UsageInfo,
 )
 from aitest_evidence.records.tool_names import joined_name
-from aitest_evidence.records.versions import Added
+from aitest_evidence.records.versions import ABSENT, Added
 from aitest_evidence.records.workspace import Workspace
 from aitest_evidence.redaction.routes import Record, redacted
 from aitest_evidence.text import did_you_mean, excerpt, printable
@@ -64,7 +64,7 @@ _SAME_JOB = (
     {"bash", "powershell"},
 )
 # A command that can show only the names of files.
-_LISTING = re.compile(r"(ls|tree|find|dir|Get-ChildItem) (?!.*-(exec|ok))[^;&|<>`$()\n]*")
+_LISTING = r"(ls|tree|find|dir|Get-ChildItem) (?!.*-(exec|ok))[^;&|<>`$()\n]*"
 TOKEN_USAGE_KEYS = ("prompt", "completion", "total")
 
 if TYPE_CHECKING:
@@ -95,9 +95,9 @@ class EvalResult(Record, kw_only=True, dict=True):
 
     run_id: str | None
     """4.1. Unique to this run."""
-    conversation_id: Added[str] = None
+    conversation_id: Added[str] = ABSENT
     """4.2. Shared by the messages of one session, and by their subagents."""
-    started_at: Added[str] = None
+    started_at: Added[str] = ABSENT
     """4.2. When the run began, in ISO 8601 with an offset."""
     source: Source | None
     """4.1. Who answered: a real model, a script, or a recording."""
@@ -127,7 +127,7 @@ class EvalResult(Record, kw_only=True, dict=True):
     """4.1. The names of what was attached to the prompt."""
     reasoning_traces: list[str]
     """The reasoning that the model disclosed."""
-    reasoning_turns: Added[list[int]] = None
+    reasoning_turns: Added[list[int]] = ABSENT
     """4.2. For each of `reasoning_traces`, the index of its reply in `turns`."""
     session_context_count: int
     """How many turns of the same conversation came before this message."""
@@ -151,7 +151,7 @@ class EvalResult(Record, kw_only=True, dict=True):
     """`prompt`, `completion` and `total`, with subagents. Null, or `{}` from 4.0, if unknown."""
     cost_usd: float | None
     """The cost with subagents; null if a price or a count is unknown."""
-    ai_credits: Added[float] = None
+    ai_credits: Added[float] = ABSENT
     """4.2. What hosted Copilot charged, with subagents; null if unknown, or not hosted."""
     premium_requests: float | None
     """Hosted Copilot's premium requests; null if unknown or if another provider answered."""
@@ -161,7 +161,7 @@ class EvalResult(Record, kw_only=True, dict=True):
     """This agent's requests on the wire, if `audit_requests` was set."""
     mcp_servers: list[McpServerStatus] | None
     """4.1. The session's MCP servers; null if the run ended before they were listed."""
-    server_requests: Added[list[ServerRequest]] = None
+    server_requests: Added[list[ServerRequest]] = ABSENT
     """4.2. What MCP servers asked of the client, with the answers; subagents' calls included."""
     skill_discovery: SkillDiscovery | None
     """The session's skills; null if they were not listed."""
@@ -171,14 +171,14 @@ class EvalResult(Record, kw_only=True, dict=True):
     """4.1. The SHA-256 of each input, under a key such as `prompt` or `skill:<name>`. A
     recording has the first 16 digits.
     """
-    replacements: Added[list[Replacement]] = None
+    replacements: Added[list[Replacement]] = ABSENT
     """4.2. The values that were new in a replay, subagents' included; null in any other run."""
     available_tools: list[_OfferedTool] | None
     """The tools on offer; in a file, their keys in `tool_definitions`. Null if the start failed,
     or if a subagent's requests went unseen."""
     effective_system_prompt: str | None
     """The system prompt that the model received; null if none was sent."""
-    confinement: Added[Confinement] = None
+    confinement: Added[Confinement] = ABSENT
     """4.2. What confined the shell; null if the run did not start. `read_only`: nothing could."""
 
     # Fields of 4.0 that have no meaning here. We write them null or empty.
@@ -489,4 +489,4 @@ def _why_not_the_models_choice(result: EvalResult, skill: DiscoveredSkill) -> st
 def _only_lists(call: ToolCall, folder: PurePosixPath) -> bool:
     if call.name == "view":
         return PurePosixPath(str(call.arguments.get("path")).replace("\\", "/")) == folder
-    return call.name == "glob" or bool(_LISTING.fullmatch(str(call.arguments.get("command"))))
+    return call.name == "glob" or bool(re.fullmatch(_LISTING, str(call.arguments.get("command"))))
