@@ -7,6 +7,7 @@ import asyncio
 import random
 import subprocess
 import sys
+from functools import partial
 
 import msgspec
 
@@ -51,8 +52,12 @@ def many_calls(size):
     return [[call("balance")] * (size // 20)] * 20
 
 
-def tool_calls(size, _folder):
-    return evaluating(scripted(*many_calls(size), tools=[balance], max_turns=None))
+def one_reply(size):
+    return [[call("balance")] * size]
+
+
+def tool_calls(size, _folder, replies=many_calls):
+    return evaluating(scripted(*replies(size), tools=[balance], max_turns=None))
 
 
 def audits(size, _folder):
@@ -67,8 +72,8 @@ def repository(size, folder):
     return evaluating(scripted(shell("date +%N > stamp"), working_directory=folder))
 
 
-def replayed_calls(size, _folder):
-    agent = scripted(*many_calls(size), tools=[balance], max_turns=None)
+def replayed_calls(size, _folder, replies=many_calls):
+    agent = scripted(*replies(size), tools=[balance], max_turns=None)
     recorded = asyncio.run(run_copilot(agent, "Go."))
     return lambda: assert_whole(
         asyncio.run(run_copilot(agent, "Go.", harness=Harness(replay=Replay([recorded]))))
@@ -151,6 +156,8 @@ WORKLOADS = {
     "eval: tool calls": (tool_calls, (200, 2000)),
     "eval: files in the repository": (repository, (50_000, 500_000)),
     "replay: tool calls": (replayed_calls, (200, 2000)),
+    "eval: calls in one reply": (partial(tool_calls, replies=one_reply), (100, 1000)),
+    "replay: calls in one reply": (partial(replayed_calls, replies=one_reply), (100, 1000)),
     "run_many: runs at once, 1 s each": (at_once, (1, 64)),
     "load_skill: skills": (loading_skills, (1000, 10_000)),
     "evidence: load, MB": (with_screenshots(None), (50, 500)),

@@ -11,6 +11,7 @@ import pytest
 
 from aitest_engine import Harness, Recording, Suite, run_copilot
 from aitest_engine.models import call_line
+from aitest_engine.models.replay import call_order
 from aitest_engine.testing import call, say
 from aitest_evidence import load_suite_report
 from support.probe_server import probe
@@ -169,3 +170,14 @@ async def test_an_order_that_the_evidence_cannot_show_is_named_as_a_cause():
     second.started_at = first.started_at
     result = await replay(recorded, replace(agent, tools=[desk()]))
     assert_drift(result, "+Number 2.", "take and take ran at the same time")
+
+
+async def test_the_end_of_a_call_does_not_wake_all_that_are_held(monkeypatch):
+    looks, look = [], call_order._Queue.obstacle_to
+    monkeypatch.setattr(call_order._Queue, "obstacle_to", lambda *a: looks.append(1) or look(*a))
+    names = [str(number) for number in range(60)]
+    agent = scripted([*map(taking, names)], tools=[desk()])
+    assert_replayed(
+        await replay(await record(agent, for_recording=True), replace(agent, tools=[desk()]))
+    )
+    assert len(names) <= len(looks) < len(names) ** 2 / 4

@@ -30,6 +30,7 @@ class EventLog:
     def __init__(self) -> None:
         self._events: list[Event] = []
         self._news = News()
+        self._followers: list[Callable[[Sequence[Event]], None]] = []
 
     @property
     def events(self) -> Sequence[Event]:
@@ -40,7 +41,15 @@ class EventLog:
 
     def add(self, *events: Event) -> None:
         self._events += events
-        self.wake()
+        for follower in self._followers:
+            follower(events)
+        self._news.announce()
+
+    def follow(self, follower: Callable[[Sequence[Event]], None]) -> None:
+        """It gets each new event, and none for a `wake`. For many tasks that wait, of which an
+        event concerns few: `wait_until` would wake them all.
+        """
+        self._followers.append(follower)
 
     def note(self, payload: Any, agent_id: str | None = None) -> None:
         """Add something that the engine saw just now."""
@@ -53,7 +62,7 @@ class EventLog:
 
     def wake(self) -> None:
         """Have those who wait look at their conditions again."""
-        self._news.announce()
+        self.add()
 
     async def wait_until(self, holds: Callable[[], object]) -> None:
         while not holds():

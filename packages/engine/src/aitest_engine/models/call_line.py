@@ -6,8 +6,8 @@ known, so that a replay can repeat it.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
@@ -23,44 +23,51 @@ HEAD_START_S = 1.0
 @dataclass(eq=False)
 class _Call:
     only_reads: bool
-    alone_until: float | None = None
-    """None while it waits."""
+    began: anyio.Event = field(default_factory=anyio.Event)
+    ended: anyio.Event = field(default_factory=anyio.Event)
+    alone_until: float = 0.0
+
+    async def until_its_turn_is_over(self) -> None:
+        await self.began.wait()
+        with anyio.CancelScope(deadline=self.alone_until):
+            await self.ended.wait()
 
 
 class CallLine:
     """One message's, subagents included. Calls go in the order in which they ask."""
 
     def __init__(self, message: MessageInFlight) -> None:
-        self._message, self._log, self._events_read = message, message.log, 0
+        self._message = message
         self._calls: dict[ev.CallKey, _Call] = {}
+        # The latest writer and the calls since. It has waited for all before it, so no other need.
+        self._writers: list[_Call] = []
+        self._readers: list[_Call] = []
+        message.log.follow(self._take)
 
     async def wait_for_turn(self, request: Mapping[str, Any], agent_id: str | None) -> None:
-        self._drop_those_that_ended()
         key = agent_id, request.get("toolCallId")
         reads = only_reads(str(request.get("kind")), request)
-        if key in self._calls:  # It asks for the second time.
-            own = self._calls[key]
-            own.only_reads &= reads
-            await self._log.wait_until(lambda: own.alone_until)
+        if own := self._calls.get(key):  # It asks for the second time.
+            if own.only_reads and not reads:
+                own.only_reads = False
+                self._writers.append(own)
+            await own.began.wait()
             return
-        ahead = [(k, it) for k, it in self._calls.items() if not (reads and it.only_reads)]
         own = self._calls[key] = _Call(reads)
-        for earlier in ahead:
-            await self._wait_for(*earlier)
-        own.alone_until = anyio.current_time() + HEAD_START_S
-        self._log.wake()
+        ahead = [*self._writers]
+        if reads:
+            self._readers.append(own)
+        else:
+            ahead += self._readers
+            self._writers, self._readers = [own], []
+        try:
+            for earlier in () if self._message.is_halted else ahead:
+                await earlier.until_its_turn_is_over()
+        finally:
+            own.alone_until = anyio.current_time() + HEAD_START_S
+            own.began.set()
 
-    async def _wait_for(self, key: ev.CallKey, earlier: _Call) -> None:
-        def has_ended() -> bool:
-            self._drop_those_that_ended()
-            return self._calls.get(key) is not earlier or self._message.is_halted
-
-        await self._log.wait_until(lambda: earlier.alone_until)
-        with anyio.CancelScope(deadline=earlier.alone_until or 0):
-            await self._log.wait_until(has_ended)
-
-    def _drop_those_that_ended(self) -> None:
-        events = self._log.events
-        for key in ev.ended_calls(events[self._events_read :]):
-            self._calls.pop(key, None)
-        self._events_read = len(events)
+    def _take(self, events: Sequence[ev.Event]) -> None:
+        for key in list(self._calls) if self._message.is_halted else ev.ended_calls(events):
+            if call := self._calls.pop(key, None):
+                call.ended.set()

@@ -6,7 +6,8 @@ same time, and then a call's end is the best sign of when it took effect.
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+import math
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -19,6 +20,7 @@ from aitest_engine.guards.permissions import only_reads
 from aitest_engine.models.call_line import HEAD_START_S
 from aitest_engine.models.protocol import MessageInFlight
 from aitest_engine.models.replay.recorded import seen
+from aitest_engine.news import News
 from aitest_evidence import EvalResult, ToolCall, Turn
 
 # These end when other work does, and have no effect of their own to wait for.
@@ -45,9 +47,15 @@ class _Place:
     """In Unix time; None in schema 4.1."""
     took_s: float
     only_reads: bool = False
-    queue: deque[_Place] = field(default_factory=deque)
-    """The calls among which it has its place, less those at the front that have ended today."""
+    rank: int = 0
+    writer_before: _Place | None = None
+    # The rest is of today's run.
+    is_held: bool = False
     has_ended: bool = False
+    awaited_since: float | None = None
+    """When it was let run or, until it asks, when another call first waited for it."""
+    news: News = field(default_factory=News)
+    """That it was let run, or has ended."""
 
     @property
     def ended(self) -> float:
@@ -65,8 +73,6 @@ class _Place:
 
     def patience_for(self, earlier: _Place) -> float:
         """How long to wait for a call that took effect before this one did."""
-        if self.only_reads and earlier.only_reads:
-            return 0
         if not self.ran_beside(earlier):
             return _PATIENCE_IF_SURE_S + 3 * earlier.took_s
         if earlier.took_s <= _LONG_S:
@@ -75,29 +81,66 @@ class _Place:
         return min(max(lead, _LEAST_LEAD_S), HEAD_START_S)
 
 
+class _Queue:
+    """Calls in their order. Each waits for one other at a time, and only that one wakes it."""
+
+    def __init__(self, places: Sequence[_Place]) -> None:
+        # Unlike a dict, an OrderedDict finds its first key at once after many were deleted.
+        self._unended = OrderedDict.fromkeys(places)
+        self._unended_writers = OrderedDict.fromkeys(it for it in places if not it.only_reads)
+        writer = None
+        for rank, place in enumerate(places):
+            place.rank, place.writer_before = rank, writer
+            writer = writer if place.only_reads else place
+
+    def end(self, place: _Place) -> None:
+        place.has_ended = True
+        self._unended.pop(place, None)
+        self._unended_writers.pop(place, None)
+        place.news.announce()
+
+    def obstacle_to(self, place: _Place) -> tuple[_Place, float] | None:
+        """An earlier call to wait for, and until when."""
+        if place.has_ended:
+            return None
+        while (writer := place.writer_before) and writer.has_ended:
+            place.writer_before = writer.writer_before
+        if writer and writer.is_held:  # It is watching those further ahead.
+            return writer, math.inf
+        now = anyio.current_time()
+        for earlier in self._unended_writers if place.only_reads else self._unended:
+            if earlier.rank >= place.rank:
+                break
+            if earlier.is_held:
+                return earlier, math.inf
+            earlier.awaited_since = earlier.awaited_since or now
+            if (deadline := earlier.awaited_since + place.patience_for(earlier)) > now:
+                return earlier, deadline
+        return None
+
+
 class CallOrder:
     """One message's, subagents included."""
 
     def __init__(self, recorded: EvalResult, message: MessageInFlight) -> None:
         self._message = message
-        queues = [_as_told(run) for _, run in recorded.walk()]
-        places = [place for queue in queues for place in queue]
+        orders = [_as_told(run) for _, run in recorded.walk()]
+        places = [place for order in orders for place in order]
         if all(place.started for place in places):
-            queues = [sorted(places, key=lambda place: place.took_effect)]
+            orders = [sorted(places, key=lambda place: place.took_effect)]
         readers = _calls_that_only_read(recorded)
-        for queue in map(deque, queues):
-            for place in queue:
-                place.queue = queue
-                place.only_reads = (
-                    place.call.name in _READING_TOOLS or place.call.call_id in readers
-                )
+        for place in places:
+            place.only_reads = place.call.name in _READING_TOOLS or place.call.call_id in readers
+        self._queues: dict[_Place, _Queue] = {}
+        for order in orders:
+            self._queues |= dict.fromkeys(order, _Queue(order))
         self._places = {id(place.call): place for place in places}
         self._today: dict[ev.CallKey, _Place] = {}
-        self._events_read = len(message.log.events)
+        self._has_halted = False
+        message.log.follow(self._take)
 
     def expect(self, calls: Sequence[ToolCall], agent_id: str | None) -> None:
         """This agent is about to be given the reply with these recorded calls."""
-        self._read_events()
         for call in calls:
             if place := self._places.get(id(call)):
                 self._today[agent_id, call.call_id] = place
@@ -105,9 +148,15 @@ class CallOrder:
     async def wait_for_turn(self, call_id: str | None, agent_id: str | None) -> None:
         if (place := self._today.get((agent_id, call_id))) is None:
             return
-        for earlier in list(self._ahead_of(place)):
-            with anyio.move_on_after(place.patience_for(earlier)):
-                await self._until_ended(earlier)
+        queue, place.is_held = self._queues[place], True
+        try:
+            while not self._message.is_halted and (obstacle := queue.obstacle_to(place)):
+                earlier, deadline = obstacle
+                with anyio.CancelScope(deadline=deadline):
+                    await earlier.news.wait()
+        finally:
+            place.is_held, place.awaited_since = False, anyio.current_time()
+            place.news.announce()
 
     def note_on_overlap(self, call: ToolCall) -> str:
         """A line for a drift that calls made at the same time may have caused; else nothing."""
@@ -123,29 +172,14 @@ class CallOrder:
                 return f"\n{first.call.name} and {second.call.name} {_RAN_TOGETHER}"
         return ""
 
-    def _ahead_of(self, place: _Place) -> Iterator[_Place]:
-        self._read_events()
-        while place.queue and place.queue[0].has_ended:
-            place.queue.popleft()
-        for other in () if place.has_ended else place.queue:
-            if other is place:
-                return
-            if not other.has_ended:
-                yield other
-
-    async def _until_ended(self, place: _Place) -> None:
-        def is_over() -> bool:
-            self._read_events()
-            return place.has_ended or self._message.is_halted
-
-        await self._message.log.wait_until(is_over)
-
-    def _read_events(self) -> None:
-        events = self._message.log.events
-        for key in ev.ended_calls(events[self._events_read :]):
+    def _take(self, events: Sequence[ev.Event]) -> None:
+        for key in ev.ended_calls(events):
             if place := self._today.get(key):
-                place.has_ended = True
-        self._events_read = len(events)
+                self._queues[place].end(place)
+        if self._message.is_halted and not self._has_halted:
+            self._has_halted = True
+            for place in self._queues:
+                place.news.announce()
 
 
 def _calls_that_only_read(recorded: EvalResult) -> set[str | None]:
