@@ -123,6 +123,20 @@ async def test_a_dead_or_frozen_runtime_is_replaced(serve, tmp_path, blow, reaso
     assert_whole(await run_copilot(served(serve([say("Back.")])), "Go."))
 
 
+async def test_a_long_message_to_a_frozen_runtime_holds_nothing_up(tmp_path):
+    was_frozen = []
+
+    def freeze() -> str:
+        was_frozen.append(int((tmp_path / "runtime").read_text()))
+        os.kill(was_frozen[0], signal.SIGSTOP)
+        return "More than a pipe holds. " * 100_000
+
+    steps = shell("echo $PPID > runtime"), call("freeze")
+    running = play(*steps, tools=[freeze], working_directory=tmp_path, timeout_s=TIMEOUT_S)
+    result = await out_of_time(running, lambda: was_frozen, frozen=True)
+    assert (result.stop_reason, is_running(was_frozen[0])) == ("timeout", False)
+
+
 async def test_a_failure_to_clean_up_is_a_cleanup_error():
     # In place of the scratch folder there is then a link, which is never followed for removal.
     swap = shell("d=$(dirname $TMPDIR); mv $d $d-moved; ln -s $d-moved $d")

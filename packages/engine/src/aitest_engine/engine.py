@@ -27,7 +27,7 @@ from aitest_engine.session.session import Shared
 T = TypeVar("T")
 
 INTERRUPT_PATIENCE_S = 15
-# The SDK writes to the runtime from asyncio's default executor, which must never be all taken.
+# On Windows the SDK writes to the runtime from these threads, which must never be all taken.
 _SDK_THREADS = 256
 
 

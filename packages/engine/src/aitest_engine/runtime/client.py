@@ -5,6 +5,7 @@
 - We learn at once when the runtime dies.
 - We drop a session that has ended, and pass on a provider's limit that the SDK would drop.
 - We create a session with its `shell` options, for which the SDK would need a second call.
+- We read and write its pipes without the SDK's threads, which is faster.
 - We offer elicitation without the SDK's handler, since the listener answers from the event.
 """
 
@@ -15,6 +16,7 @@ import base64
 import logging
 import subprocess
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
@@ -27,6 +29,7 @@ from copilot.session import (
 from copilot.session_events import SessionEventType
 from copilot.tools import Tool, ToolBinaryResult, ToolInvocation, ToolResult
 
+from aitest_engine.runtime import pipes
 from aitest_engine.runtime.listener import Listener, RequestFacts
 from aitest_engine.runtime.sdk_session import SdkSession
 from aitest_engine.tools.base import LocalTool
@@ -158,8 +161,13 @@ class Client(CopilotClient):
         self._process = self._cli_process = self._started_process
 
     async def _connect_via_stdio(self) -> None:
+        on_the_loop = pipes.Pipes(self._started_process) if pipes.ARE_AVAILABLE else None
         await super()._connect_via_stdio()
         assert self._client is not None
+        if on_the_loop:
+            await on_the_loop.connect(self._client._handle_message)
+            write = partial(on_the_loop.send, self._client._send_message)
+            self._client._send_message = write  # type: ignore[method-assign]
         to_sdk = self._client.notification_handler
         assert to_sdk is not None
 

@@ -154,6 +154,8 @@ class Setup:
         instructions = {"mode": agent.system_message_mode, "content": agent.instructions}
         options = {
             **_HERMETIC,
+            # The model gets the same without it, and the runtime is quicker.
+            "enable_session_telemetry": False,
             # Or the system prompt would say that the repository is none.
             "enable_host_git_operations": self.repository is not None,
             **self.route.options,
