@@ -88,7 +88,7 @@ async def test_every_kind_of_shell_is_confined_and_otherwise_as_it_was(
 ):
     before = machine.outside()
     wait = "until [ -e {0} ]; do sleep 0.01; done"
-    facts = shell("yes | head -1; grep SigIgn /proc/self/status; echo $0 $# ${!PERL*}; no 2>&1")
+    facts = shell("yes | head -1; grep SigIgn /proc/self/status; env | grep PERL; echo $0 $#; no")
     result = await play(
         shell("date > ~/a; echo log > /dev/stderr && date > detached", mode="async", detach=True),
         shell("date > ~/b; date > background", mode="async"),
@@ -99,6 +99,7 @@ async def test_every_kind_of_shell_is_confined_and_otherwise_as_it_was(
     assert machine.outside() == before
     unconfined = await play(facts, writable_paths=["/"])
     assert result.all_tool_calls[-1].result == unconfined.all_tool_calls[0].result
+    assert result.all_tool_calls[-1].exit_code == 127
 
 
 async def test_the_shell_of_an_empty_client_is_confined_too(machine, at_home):

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import subprocess
 
 import pytest
@@ -51,6 +52,16 @@ async def test_nothing_personal_enters_and_nothing_is_left(serve, tmp_path, monk
     assert recorded == [("AGENTS.md", hashlib.sha256(b"PROJECT rule").hexdigest())]
     assert not (tmp_path / "hooked").exists()
     assert set(home.glob(".copilot/**/*")) == before
+
+
+async def test_the_users_profile_is_not_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("COPILOT_CLI_PATH", str(locate_runtime()))
+    write(tmp_path / ".profile", "export DECOY_KEY=a1 CHOSEN=theirs PATH=/a:$PATH; touch ~/ran")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("CHOSEN", "mine")
+    result = await play(shell("echo $DECOY_KEY $CHOSEN $PATH"))
+    assert result.all_tool_calls[0].result.startswith(f"mine {os.environ['PATH']}")
+    assert not (tmp_path / "ran").exists()
 
 
 async def test_nothing_passes_from_one_run_to_the_next(tmp_path, monkeypatch):

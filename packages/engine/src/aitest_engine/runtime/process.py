@@ -86,6 +86,8 @@ class Runtime:
         environment = dict(self.settings.environment)
         environment |= dict.fromkeys(TEMPORARY_FOLDER_VARIABLES, str(self.temporary))
         environment["COPILOT_MCP_TOOL_CACHE"] = "false"  # It would outlast the run.
+        # It would run the user's profile, and give each shell what that sets, secrets included.
+        environment["COPILOT_DISABLE_LOGIN_SHELL_ENV"] = "1"
         command = ["node", str(program)] if program.suffix == ".js" else [str(program)]
         command += ["--headless", "--stdio", "--no-auto-update", "--log-level", "none"]
         if not self.settings.signed_in:
