@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import reduce
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -66,16 +66,31 @@ class _Introduction:
             yield "Its list of tools was over 8 KiB, so declared_tools is missing or not whole"
 
 
+class _Reading(NamedTuple):
+    introduction: _Introduction
+    traffic: list[ServerTraffic]
+    logged: Logged
+
+
 @dataclass
 class _Server:
     introduction: _Introduction = _Introduction()
     stderr: list[str] = field(default_factory=list)
     lines: dict[str, list[Line]] = field(default_factory=lambda: defaultdict(list))
     """By connection, since each counts its ids anew."""
+    _reading: _Reading | None = None
 
-    def read(self, name: str, logged: Logged) -> tuple[_Introduction, list[ServerTraffic]]:
-        traffic = [ServerTraffic(name, lines, logged) for lines in self.lines.values()]
-        return reduce(_Introduction.after, traffic, self.introduction), traffic
+    def add(self, connection: str, line: Line) -> None:
+        self._reading = None
+        self.lines[connection].append(line)
+
+    def read(self, name: str) -> _Reading:
+        if self._reading is None:
+            logged = Logged()
+            traffic = [ServerTraffic(name, lines, logged) for lines in self.lines.values()]
+            introduction = reduce(_Introduction.after, traffic, self.introduction)
+            self._reading = _Reading(introduction, traffic, logged)
+        return self._reading
 
 
 class ServerLog:
@@ -98,7 +113,7 @@ class ServerLog:
                 # Within one millisecond, only their order tells them apart.
                 self._latest = max(record.time, self._latest + timedelta(microseconds=1))
                 line = Line(record.kind == "sent", frame, self._latest)
-                server.lines[record.connection].append(line)
+                server.add(record.connection, line)
 
     def described(self, statuses: Iterable[McpServerStatus]) -> list[McpServerStatus]:
         return [self._described(status) for status in statuses]
@@ -107,13 +122,17 @@ class ServerLog:
         """What a server writes from now on is the next message's."""
         logged, self._is_whole = Logged(), True
         for name, server in self._servers.items():
-            self._servers[name] = _Server(server.read(name, logged)[0])
+            introduction, _, own = server.read(name)
+            self._servers[name] = _Server(introduction)
+            logged.answers += own.answers
+            logged.calls += own.calls
+            logged.requests += own.requests
         return logged
 
     def _described(self, status: McpServerStatus) -> McpServerStatus:
         if (server := self._servers.get(status.name)) is None:
             return status
-        introduction, traffic = server.read(status.name, Logged())
+        introduction, traffic, _ = server.read(status.name)
         gaps = [] if self._is_whole else [_OVERFLOW]
         if status.status == "connected":
             gaps += [*introduction.gaps(), *(gap for each in traffic for gap in each.gaps())]

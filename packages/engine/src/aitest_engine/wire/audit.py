@@ -11,9 +11,16 @@ import msgspec
 
 from aitest_engine.errors import RunStopped
 from aitest_engine.wire.injected_errors import without_denials
-from aitest_engine.wire.messages import ModelRequest, Wire
+from aitest_engine.wire.messages import Wire
 from aitest_engine.wire.prompt_cache import make_shareable
-from aitest_engine.wire.reading import Json, UnreadableRequest, decode_body, read_request, wire_of
+from aitest_engine.wire.reading import (
+    Json,
+    UnreadableRequest,
+    decode_body,
+    expecting_the_form_of,
+    read_request,
+    wire_of,
+)
 from aitest_evidence import RequestAudit, ToolInfo
 from aitest_evidence.mapping import map_text
 
@@ -26,7 +33,7 @@ def is_model_request(request: httpx.Request) -> bool:
 def offered_tools(request: httpx.Request) -> list[ToolInfo] | None:
     """The tools in a model request; None if it cannot be read."""
     try:
-        return list(_read(request)[1].tools)
+        return list(read_request(*_decoded(request)).tools)
     except UnreadableRequest:
         return None
 
@@ -36,14 +43,13 @@ def audit_request(
 ) -> tuple[httpx.Request, RequestAudit]:
     """The request to send, and its audit. With nothing to change, it is the very same request."""
     try:
-        body, sent = _read(request)
-        if image_detail and (slots := list(_detail_slots(sent.wire, body))):
-            for slot in slots:
-                slot["detail"] = image_detail
-            request, sent = (
-                _with_body(request, msgspec.json.encode(body)),
-                read_request(sent.wire, body),
-            )
+        wire, body = _decoded(request)
+        with expecting_the_form_of(wire):
+            if image_detail and (slots := list(_detail_slots(wire, body))):
+                for slot in slots:
+                    slot["detail"] = image_detail
+                request = _with_body(request, msgspec.json.encode(body))
+        sent = read_request(wire, body)
     except UnreadableRequest as error:
         raise RunStopped(
             "request_audit_error",
@@ -61,12 +67,11 @@ def audit_request(
     )
 
 
-def _read(request: httpx.Request) -> tuple[Json, ModelRequest]:
+def _decoded(request: httpx.Request) -> tuple[Wire, Json]:
     wire = wire_of(request.url.path)
     if wire is None:
         raise UnreadableRequest("it is not on the chat, responses or Anthropic wire")
-    body = decode_body(_decompressed(request))
-    return body, read_request(wire, body)
+    return wire, decode_body(_decompressed(request))
 
 
 def _decompressed(request: httpx.Request) -> bytes:
@@ -108,16 +113,17 @@ def with_shared_prefix(
 ) -> tuple[httpx.Request, str, str | None]:
     """The request to send, its system prompt, and the reminder with what has left that prompt."""
     try:
-        body, sent = _read(request)
+        wire, body = _decoded(request)
+        with expecting_the_form_of(wire):
+            reminder = make_shareable(wire, body, folders)
+        sent = read_request(wire, body)
     except UnreadableRequest as error:
         raise RunStopped(
             "execution_error",
             f"A model request could not be changed to share the cache, so it was not sent: {error}."
             " Leave out share_prompt_cache.",
         ) from error
-    reminder = make_shareable(sent.wire, body, folders)
-    changed = _with_body(request, msgspec.json.encode(body))
-    return changed, read_request(sent.wire, body).system_prompt, reminder
+    return _with_body(request, msgspec.json.encode(body)), sent.system_prompt, reminder
 
 
 def _with_body(request: httpx.Request, body: bytes) -> httpx.Request:

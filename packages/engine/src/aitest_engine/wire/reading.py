@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -37,8 +38,17 @@ def decode_body(content: bytes) -> Json:
         raise UnreadableRequest("its body is not a JSON object") from error
 
 
-def read_request(wire: Wire, body: Json) -> ModelRequest:
+@contextmanager
+def expecting_the_form_of(wire: Wire) -> Iterator[None]:
+    """For code that takes a body to be a request of its wire."""
     try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise UnreadableRequest(f"its body does not have the form of the {wire} wire") from error
+
+
+def read_request(wire: Wire, body: Json) -> ModelRequest:
+    with expecting_the_form_of(wire):
         messages = list(_MESSAGE_READERS[wire](body))
         return ModelRequest(
             wire=wire,
@@ -49,8 +59,6 @@ def read_request(wire: Wire, body: Json) -> ModelRequest:
             reasoning_effort=_reasoning_effort(body),
             stream=bool(body.get("stream")),
         )
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
-        raise UnreadableRequest(f"its body does not have the form of the {wire} wire") from error
 
 
 def _tools(tools: list[Json]) -> Iterator[ToolInfo]:
