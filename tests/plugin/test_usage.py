@@ -4,8 +4,9 @@ from argparse import ArgumentTypeError
 
 import pytest
 
-from aitest_evidence import load_suite_report
+from aitest_evidence import generate_json, load_suite_report
 from pytest_skill_engineering.settings import iterations_option, pass_rate_option
+from support.evidence import full_report
 from support.pytest_project import Project, git
 
 ORDINARY = "def test_it(): pass"
@@ -38,6 +39,17 @@ def test_a_bad_option_is_refused_before_any_test(tmp_path, option, message):
     assert run.status == 4
     assert message in run.output
     assert "passed" not in run.output
+
+
+def test_a_path_that_does_not_exist_gets_no_verdict_and_changes_no_file(tmp_path):
+    saved = tmp_path / "out" / "results.json"
+    generate_json(full_report(), saved)
+    before = saved.read_bytes()
+    run = Project(tmp_path).run("test_missing.py", f"--aitest-resume={saved}")
+    assert run.status == 4
+    assert "file or directory not found: test_missing.py" in run.output
+    assert "aitest" not in run.output.partition("collected")[2]
+    assert [file.read_bytes() for file in saved.parent.iterdir()] == [before]
 
 
 @pytest.mark.parametrize(

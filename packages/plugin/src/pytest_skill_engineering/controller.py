@@ -44,6 +44,7 @@ class Controller:
         self._first_round: set[str] | None = None
         self._usage_error: str | None = None
         self._has_evals = self._handles_signals = self._ran_to_the_end = False
+        self._has_begun_a_test = False
         self._is_dry_run = any(config.getoption(option, None) for option in _DRY_RUNS)
 
     @property
@@ -150,7 +151,8 @@ class Controller:
             option.maxschedchunk = 1  # Or one worker would hold a long queue of the first round.
 
     def pytest_report_collectionfinish(self) -> list[str]:
-        return self._terminal.take_notices()
+        is_refused = isinstance(sys.exception(), pytest.UsageError)  # As for a mistyped path.
+        return [] if is_refused else self._terminal.take_notices()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -158,6 +160,7 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self) -> None:
+        self._has_begun_a_test = True
         self._terminal.show_notices()  # With workers, this process has collected nothing.
         if self._has_evals and not self._handles_signals:
             self._handles_signals = True
@@ -213,6 +216,8 @@ class Controller:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        if session.exitstatus == pytest.ExitCode.USAGE_ERROR and not self._has_begun_a_test:
+            self._is_dry_run = True  # There is nothing to judge, and an earlier file must stay.
         if not self._is_concerned():
             yield
             return
