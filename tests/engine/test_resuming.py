@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from aitest_engine import CopilotEval, Suite
+from aitest_engine.suite.names import CaseNames
 from aitest_engine.testing import ScriptedModel, Usage, say
 from aitest_evidence import (
     Journal,
@@ -14,6 +15,8 @@ from aitest_evidence import (
     load_suite_report,
 )
 from aitest_evidence import TestReport as SavedEntry
+from aitest_evidence.report import Remainder
+from aitest_evidence.views.due import veiled
 from support.evidence import make_result
 from support.pytest_project import git
 
@@ -23,14 +26,14 @@ def path(tmp_path):
     return tmp_path / "results.json"
 
 
-async def attempt(path, names, broken=(), **settings):
+async def attempt(path, names, broken=(), secrets=(), **settings):
     with Suite("lamp", path, resume=path, root=path.parent, **settings) as suite:
         for name in names:
             if not suite.is_finished(name):
                 async with suite.execution(name) as execution:
                     assert name not in broken
                     model = ScriptedModel([say("Yes.", usage=Usage(9, 1))])
-                    await execution.run(CopilotEval(provider=model), "Go.")
+                    await execution.run(CopilotEval(provider=model, secrets=secrets), "Go.")
     return suite.passed, load_suite_report(path)
 
 
@@ -52,7 +55,7 @@ async def test_it_is_incomplete_until_all_that_was_due_has_run(path):
     for selection, left in (("", "bc"), ("a", "bc"), ("b", "c")):
         passed, report = await attempt(path, selection, min_pass_rate=0)
         assert (passed, report.complete) == (False, False)
-        assert report.remainder.executions == [(name, 1) for name in left]
+        assert report.remainder.executions == sorted(veiled((name, 1) for name in left))
     passed, report = await attempt(path, "c")
     assert (passed, report.complete, report.errors, report.remainder) == (True, True, [], None)
 
@@ -71,10 +74,55 @@ async def test_a_journal_says_what_was_due_and_what_went_wrong(path, tmp_path):
             await execution.run(CopilotEval(provider=ScriptedModel([say("Yes.")])), "Go.")
             execution.record_property("ids", {1})
         shutil.copy(suite.destination.journal, tmp_path)
-    assert (await attempt(path, "a"))[1].remainder.executions == [("b", 1)]
+    assert (await attempt(path, "a"))[1].remainder.executions == [*veiled([("b", 1)])]
     passed, report = await attempt(path, "ab")
     assert (passed, report.complete) == (False, True)
     assert [error.partition(": $")[0][:17] for error in report.errors] == ["a: property 'ids'"]
+
+
+SECRET = "hunter2x9"
+
+
+@pytest.mark.parametrize("name", [f"log in with {SECRET}", f"test_it.py::test_login[{SECRET}]"])
+async def test_a_case_that_is_only_due_keeps_an_agents_secret_and_is_resumed(path, name):
+    with Suite("lamp", path) as suite:
+        suite.plan([], [("a", 1), (name, 1)], {})
+        async with suite.execution("a") as execution:
+            await execution.run(CopilotEval(provider=ScriptedModel([say("Yes.")])), "Go.")
+        journal = suite.destination.journal.read_text(encoding="utf-8")
+        suite.cut_short("Interrupted")
+    assert SECRET not in journal + path.read_text(encoding="utf-8")
+    ((left, _),) = load_suite_report(path).remainder.executions
+    assert left.startswith("test_it.py::test_login[#" if "::" in name else "[#")
+    assert not (await attempt(path, ["a", name.replace(SECRET, "other")]))[0]
+    assert (await attempt(path, ["a", name], secrets=[SECRET]))[0]
+    assert SECRET not in path.read_text(encoding="utf-8")
+
+
+async def test_a_case_with_an_agents_secret_is_resumed_but_not_counted_twice_unnoticed(path):
+    names = ["a", f"case[{SECRET}]"]
+    assert not (await attempt(path, names, secrets=[SECRET], max_tokens=10))[0]
+    assert (await attempt(path, names, secrets=[SECRET]))[0]
+    passed, report = await attempt(path, names, secrets=[SECRET])
+    assert not passed
+    assert report.errors[0].startswith("case[[REDACTED:secrets.0]] could not be matched")
+
+
+async def test_a_remainder_with_names_in_the_clear_is_still_resumed(path):
+    report = build_suite_report([entry("a")], "old", complete=False)
+    report.remainder = Remainder(executions=[("b", 1)], errors=[])
+    generate_json(report, path)
+    assert not (await attempt(path, "a"))[0]
+    assert (await attempt(path, "ab"))[0]
+
+
+def test_cases_that_differ_in_a_secret_are_numbered_from_one_reading_of_them():
+    cases = [f"case[https://ann:{SECRET}{end}@localhost]" for end in "abc"]
+    names = CaseNames()
+    assert names.apart(cases[2], cases) == f"{cases[2]} #3"
+    unread = iter(cases)
+    assert [names.apart(each, unread) for each in cases[:2]] == [cases[0], f"{cases[1]} #2"]
+    assert list(unread) == cases
 
 
 async def test_a_live_suite_keeps_no_replay(path):

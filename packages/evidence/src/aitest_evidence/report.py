@@ -41,7 +41,8 @@ class Remainder(Record, kw_only=True):
     """What a suite left for an attempt that resumes it."""
 
     executions: list[tuple[str, int]]
-    """The case and repetition of each execution that is known to be due, and is not finished."""
+    """The case and repetition of each execution that is known to be due, and is not finished.
+    Since a name may hold a secret, all of it but a test's file and function is a digest."""
     errors: list[str]
     """Those of the suite's `errors` that running the rest mends, such as an interruption."""
 

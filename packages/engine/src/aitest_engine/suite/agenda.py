@@ -5,27 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from aitest_engine.suite.names import Slot
+from aitest_evidence.views.due import veiled
 
 
 class Agenda:
+    """It holds each slot veiled, since that is how an earlier attempt saved what it owed."""
+
     def __init__(self, owed: Iterable[Slot] = (), *, was_incomplete: bool = False) -> None:
         """`owed` is what the attempt that is resumed left to do."""
-        self._owed, self._was_incomplete = set(owed), was_incomplete
+        self._owed, self._was_incomplete = veiled(owed), was_incomplete
         self._selected: set[Slot] = set()
         self._evals: set[Slot] = set()
         self._undone: set[Slot] = set()
 
     def select(self, slots: Iterable[Slot], evals: Iterable[Slot] = ()) -> None:
         """This attempt runs these, unless they are finished. `evals` are known to need runs."""
-        self._selected.update(slots)
-        self._evals.update(evals)
+        self._selected.update(veiled(slots))
+        self._evals.update(veiled(evals))
 
     def leave_undone(self, slot: Slot) -> None:
-        self._undone.add(slot)
+        self._undone |= veiled([slot])
 
     def mark_started(self, slot: Slot) -> None:
         """From now on its entries say whether it is finished."""
-        self._evals.discard(slot)
+        self._evals -= veiled([slot])
 
     def due(self, *, if_cut_short: bool) -> set[Slot]:
         """What a later attempt must select, unless it is finished."""

@@ -292,16 +292,16 @@ class Execution:
             failed_early = needs_a_run and is_saved and has_failed and not self.results
             if self._is_settled or not (self.results or self.over_budget or failed_early):
                 return
-            slot = self.redactor.name(self.slot[0]), self.slot[1]
+            name = self.redactor.name(self.slot[0])
             if self.over_budget:
-                self._post(OverBudget(slot, self.over_budget))
+                self._post(OverBudget(self.slot, self.over_budget, name))
             if failed_early:
-                error = self.redactor.text(f"{slot[0]} failed without a run: {verdict.error}")
-                self._post(FailedWithoutRun(slot, error))
+                error = self.redactor.text(f"{name} failed without a run: {verdict.error}")
+                self._post(FailedWithoutRun(self.slot, error))
             if self.results and is_saved:
                 fields, problems = self._entry_fields()
                 if verdict.cleanup_failed_too:
-                    problems.append(f"{slot[0]} also failed in its cleanup")
+                    problems.append(f"{name} also failed in its cleanup")
                 encoded = encode_entries([TestReport(**fields, eval_result=None)])
                 self._post(ExecutionEnded(verdict=encoded, problems=problems))
             self._is_settled = True

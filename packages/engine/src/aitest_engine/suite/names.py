@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from aitest_engine.agent import CopilotEval
@@ -26,6 +27,7 @@ class CaseNames:
     def __init__(self) -> None:
         self._redactor = Redactor(for_one_conversation=True)
         self._redactor.learn(CopilotEval())
+        self._numbers: dict[str, dict[str, int]] = defaultdict(dict)  # By the saved name.
 
     def saved(self, name: str) -> str:
         return self._redactor.name(name)
@@ -33,9 +35,18 @@ class CaseNames:
     def slot(self, name: str, iteration: int | None) -> Slot:
         return slot_of(self.saved(name), iteration)
 
-    def apart(self, name: str, cases: Iterable[str]) -> str:
-        """`name`, with a number if an earlier one of `cases` differs from it only in a secret."""
-        if (saved := self.saved(name)) == name:
-            return name
-        alike = [each for each in dict.fromkeys([*cases, name]) if self.saved(each) == saved]
-        return name if alike[0] == name else f"{name} #{alike.index(name) + 1}"
+    def apart(self, name: str, siblings: Iterable[str] = ()) -> str:
+        """`name`, with a number if an earlier case differs from it only in a secret.
+
+        The order is that of `siblings`, which are read once, and then that of the calls.
+        """
+        saved = self.saved(name)
+        if saved != name and name not in self._numbers[saved]:
+            for each in siblings:
+                self._number(each, self.saved(each))
+        number = self._number(name, saved)
+        return name if saved == name or number == 1 else f"{name} #{number}"
+
+    def _number(self, name: str, saved: str) -> int:
+        alike = self._numbers[saved]
+        return alike.setdefault(name, len(alike) + 1)

@@ -58,8 +58,10 @@ class OverBudget:
     """The budget kept an execution from starting, or from finishing."""
 
     slot: Slot | None
-    """None for a call outside any execution."""
+    """As it was planned; None for a call outside any execution."""
     reason: str
+    case: str = "a call outside any test"
+    """The name to show, without secrets."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from aitest_evidence import (
 from aitest_evidence.io.journal import read_journal
 from aitest_evidence.records.entry import results_of
 from aitest_evidence.report import refuse_a_recording
+from aitest_evidence.views.due import still_due, veiled
 from aitest_evidence.views.executions import SavedExecution, executions_of, is_finished
 
 
@@ -48,9 +49,9 @@ class Earlier:
             if each.is_finished
         }
         """Of a test that was rerun, the last attempt."""
-        due = {slot_of(each.name, each.iteration) for each in executions}
-        due.update(slot for each in reports if each.remainder for slot in each.remainder.executions)
-        self.owed = due - self.finished.keys() - {slot_of(OUTSIDE, None)}
+        self.begun = {slot_of(each.name, each.iteration) for each in executions}
+        due = (slot for each in reports if each.remainder for slot in each.remainder.executions)
+        self.owed = set(still_due(due, executions)) - veiled([slot_of(OUTSIDE, None)])
         self.was_incomplete = any(report.complete is False for report in reports)
         self.errors = list(dict.fromkeys(error for each in reports for error in _lasting(each)))
         """What went wrong that running the rest does not mend."""

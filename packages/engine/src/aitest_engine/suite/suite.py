@@ -23,7 +23,7 @@ from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.execution import Execution
 from aitest_engine.suite.in_process import InProcess
 from aitest_engine.suite.ledger import Ledger
-from aitest_engine.suite.names import CaseNames, Slot, slot_of
+from aitest_engine.suite.names import CaseNames, Slot
 from aitest_engine.suite.notices import (
     Briefing,
     Challenged,
@@ -46,6 +46,7 @@ from aitest_evidence import (
     merge_reports,
 )
 from aitest_evidence.report import Remainder, refuse_a_recording
+from aitest_evidence.views.due import still_due
 from aitest_evidence.views.executions import SavedExecution, executions_of
 from aitest_evidence.views.gates import percentage
 
@@ -90,7 +91,6 @@ class Suite:
         self._lock = threading.RLock()  # Notices come from the engine's and the workers' threads.
         self._ledger = Ledger(self.destination, name)
         self._findings, self._agenda, self._names = Findings(), Agenda(), CaseNames()
-        self._cases_here: dict[str, None] = {}
         self._planned_names: dict[str, str] = {}
         """By the name in the entries."""
         self._inherited: list[SavedExecution] = []
@@ -152,10 +152,8 @@ class Suite:
         return is_finished
 
     def _case_name(self, name: str, model: str | None) -> str:
-        case = f"{name}[{model}]" if model else name
         with self._lock:
-            self._cases_here[case] = None
-            return self._names.apart(case, self._cases_here)
+            return self._names.apart(f"{name}[{model}]" if model else name)
 
     def execution(
         self,
@@ -281,6 +279,12 @@ class Suite:
                 f"Several cases are saved as {saved}, since their names differ only in an agent's"
                 " secret. Give them names or ids without it."
             )
+        if saved != planned and self._earlier and (saved, ended.slot[1]) in self._earlier.begun:
+            self._add_errors(
+                f"{saved} could not be matched with its earlier attempt, since its name holds an"
+                " agent's secret, and it ran again. Give it a name or id without it, and start"
+                " afresh."
+            )
 
     def excuse_gate(self, case: str) -> None:
         """A case that was skipped does not miss its own gate for want of runs."""
@@ -329,12 +333,10 @@ class Suite:
                 self._record()
 
     def _remainder(self, found: Findings) -> Remainder | None:
-        executions = executions_of(self._ledger)
+        if not (errors := list(dict.fromkeys(found.resumable))):
+            return None
         due = self._agenda.due(if_cut_short=bool(self._findings.cut_short))
-        due.update(slot_of(each.name, each.iteration) for each in executions)
-        due -= {slot_of(each.name, each.iteration) for each in executions if each.is_finished}
-        errors = list(dict.fromkeys(found.resumable))
-        return Remainder(executions=sorted(due), errors=errors) if errors else None
+        return Remainder(executions=still_due(due, executions_of(self._ledger)), errors=errors)
 
     def _record(self) -> None:
         try:

@@ -144,7 +144,7 @@ def announce_baseline(baseline: SuiteReport | None, slots: Sequence[Slot]) -> It
 
 
 def describe_over_budget(refusals: list[OverBudget]) -> Iterator[Line]:
-    cases = [each.slot[0] if each.slot else "a call outside any test" for each in refusals]
+    cases = [each.case for each in refusals]
     if cases:
         yield _bad(f"not run or cut off, for the budget: {_count(len(cases), 'execution')}")
     for case, number in Counter(cases).items():

@@ -27,6 +27,8 @@ from aitest_evidence.records.versions import SCHEMA_VERSION
 from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.report import Environment, Remainder, SuiteReport
 from aitest_evidence.text import printable
+from aitest_evidence.views.due import still_due, veiled
+from aitest_evidence.views.executions import executions_of
 
 
 class _Header(msgspec.Struct):
@@ -81,7 +83,7 @@ class Journal:
 
     def note(self, errors: Iterable[str], due: Iterable[tuple[str, int]]) -> None:
         """Add to the suite's errors, and to the cases and repetitions that it has to do."""
-        self._append(encode(_Note(redacted(list(errors)), list(due))) + b"\n")
+        self._append(encode(_Note(redacted(list(errors)), sorted(veiled(due)))) + b"\n")
 
     def _write(self, run_id: str | None, entry: TestReport, like: EvalResult | None = None) -> None:
         self._append(encode(_Line(run_id, redacted(with_json_properties(entry)[0], like))) + b"\n")
@@ -156,9 +158,9 @@ def read_journal(path: Path) -> tuple[SuiteReport, list[str]]:
         environment=environment,
         errors=[*noted, *damage],
     )
-    done = {(each.name, each.iteration or 1) for each in report.tests if each.finished}
-    if due := {slot for note in notes for slot in note.due} - done:
-        report.remainder = Remainder(executions=sorted(due), errors=[])
+    due = [slot for note in notes for slot in note.due]
+    if due and (left := still_due(due, executions_of(report.tests))):
+        report.remainder = Remainder(executions=left, errors=[])
     return report, damage
 
 
