@@ -1,10 +1,21 @@
 """`--aitest-record`."""
 
+import json
+
 import pytest
 
 from aitest_engine import Harness, Recording, Suite, run_copilot
+from aitest_engine.suite.destination import Destination
+from aitest_engine.suite.recording_file import RecordingFile
 from aitest_engine.testing import call
-from aitest_evidence import EvidenceError, compare_reports, load_suite_report, merge_reports
+from aitest_evidence import (
+    EvidenceError,
+    TestReport,
+    build_suite_report,
+    compare_reports,
+    load_suite_report,
+    merge_reports,
+)
 from aitest_evidence.io.reader import entry_texts
 from support.probe_server import probe
 from support.pytest_project import Project
@@ -153,7 +164,7 @@ async def test_an_instruction_file_is_kept_once_for_its_diff(tmp_path):
 
 async def test_a_short_run_on_a_server_with_many_tools_is_small(tmp_path):
     path = tmp_path / "recording.json"
-    agent = scripted(call("p-echo", value="hi"), mcp_servers={"p": probe()})
+    agent = scripted([call("p-echo", value=word) for word in "abc"], mcp_servers={"p": probe()})
     with Suite("small", tmp_path / "out.json", record=path) as suite:
         async with suite.execution("echo") as execution:
             result = await execution.run(agent, "Go.")
@@ -161,3 +172,25 @@ async def test_a_short_run_on_a_server_with_many_tools_is_small(tmp_path):
     assert len(entry_texts(path)[0]) < 5000
     harness = Harness(replay=Recording(load_suite_report(path)).replay("echo"))
     assert_replayed(await run_copilot(agent, "Go.", harness=harness))
+
+
+async def test_a_result_is_kept_once_and_a_folder_only_if_it_is_named(tmp_path):
+    def harness(place, **settings):
+        return Harness(folders={n: tmp_path / place / n for n in ("data", "unnamed")}, **settings)
+
+    def agent(place):
+        def find() -> str:
+            return json.dumps({"the needle": str(tmp_path / place / "data")})
+
+        return scripted(call("find"), tools=[find])
+
+    live = await run_copilot(agent("thén"), "Go.", harness=harness("thén"))
+    report = build_suite_report([TestReport(name="a", outcome="passed", eval_result=live)], "some")
+    path = tmp_path / "recording.json"
+    RecordingFile(path, Destination(tmp_path / "out.json", tmp_path), tmp_path).merge(report)
+    assert [path.read_bytes().count(text) for text in (b"the needle", b'"unnamed"')] == [1, 0]
+    recording = Recording(load_suite_report(path))
+    turns = recording.replay("a").take(None).result.turns
+    assert [turn.content for turn in turns] == [turn.content for turn in live.turns]
+    today = harness("now", replay=recording.replay("a"))
+    assert_replayed(await run_copilot(agent("now"), "Go.", harness=today))

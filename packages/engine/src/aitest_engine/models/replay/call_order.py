@@ -19,7 +19,7 @@ from aitest_engine.capture import events as ev
 from aitest_engine.guards.permissions import only_reads
 from aitest_engine.models.call_line import HEAD_START_S
 from aitest_engine.models.protocol import MessageInFlight
-from aitest_engine.models.replay.recorded import seen
+from aitest_engine.models.replay.recorded import told_of
 from aitest_engine.news import News
 from aitest_evidence import EvalResult, ToolCall, Turn
 
@@ -198,7 +198,7 @@ def _as_told(run: EvalResult) -> list[_Place]:
             untold.clear()
             for place in _places_in(turn):
                 ranks[place] = index
-                untold[f"[{place.call.name}] {seen(place.call)}"].append(place)
+                untold[told_of(place.call)].append(place)
         elif turn.role == "tool" and (alike := untold.get(turn.content)):
             ranks[alike.popleft()] = index
     return sorted(ranks, key=ranks.__getitem__)

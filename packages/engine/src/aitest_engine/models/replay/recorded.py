@@ -69,6 +69,11 @@ def seen(call: ToolCall) -> str:
     return (call.result or "") if call.model_view is None else call.model_view
 
 
+def told_of(call: ToolCall) -> str:
+    """The text of the tool's turn that tells of a call."""
+    return f"[{call.name}] {seen(call)}"
+
+
 def turns_of_hooks(turns: Sequence[Turn]) -> list[Turn]:
     """A hook that keeps an agent from stopping gives its reason as a further prompt."""
     prompt = next((turn for turn in turns if turn.role == "user"), None)

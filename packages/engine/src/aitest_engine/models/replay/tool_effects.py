@@ -7,7 +7,7 @@ from typing import Any
 
 from aitest_evidence import EvalResult, McpServerStatus
 
-_HINTS = ("readOnlyHint", "destructiveHint")
+_DECIDING_HINT = {"read-only": {"readOnlyHint": True}, "additive": {"destructiveHint": False}}
 
 
 def changed_effects(recorded: EvalResult, servers: Iterable[McpServerStatus]) -> Iterator[str]:
@@ -22,15 +22,16 @@ def changed_effects(recorded: EvalResult, servers: Iterable[McpServerStatus]) ->
 
 def effect_alone(declared: Mapping[str, Any]) -> dict[str, Any]:
     """The part of one of a server's `declared_tools` that is compared."""
-    given = declared.get("annotations")
-    hints = {key: given[key] for key in _HINTS if key in given} if isinstance(given, dict) else {}
-    return {"annotations": hints} if hints else {}
+    hint = _DECIDING_HINT.get(_effect(declared))
+    return {"annotations": dict(hint)} if hint else {}
 
 
 def _effect(declared: Mapping[str, Any]) -> str:
     """A tool that gives no hint is destructive, by the protocol."""
-    read_only, destructive = map(effect_alone(declared).get("annotations", {}).get, _HINTS)
-    return "read-only" if read_only else "additive" if destructive is False else "destructive"
+    hints = given if isinstance(given := declared.get("annotations"), dict) else {}
+    if hints.get("readOnlyHint"):
+        return "read-only"
+    return "additive" if hints.get("destructiveHint") is False else "destructive"
 
 
 def read_only_tools(recorded: EvalResult) -> dict[str, bool]:

@@ -104,6 +104,15 @@ class Translation:
             self.text = Swaps(self._pairs.items())
 
 
+def folders_named_in(text: str, folders: Mapping[str, str]) -> set[str]:
+    """The names of those that a translation of `text` needs."""
+    return {
+        "runtime" if name == "runtime_home" else name
+        for name, path in _with_runtimes_home(folders).items()
+        if path and any(form in text for form, _ in set(path_pairs_with_json(path, path)))
+    }
+
+
 def _with_runtimes_home(folders: Mapping[str, str]) -> Mapping[str, str]:
     """A server finds it in COPILOT_HOME. The evidence names only the temporary folder in it."""
     return {**folders, "runtime_home": folders.get("runtime", "")[: -len("/tmp")]}
