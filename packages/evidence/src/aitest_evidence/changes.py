@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from aitest_evidence.error_texts import names_status, provider_broke_off, ran_out_of_time
 from aitest_evidence.records.entry import TestReport
 from aitest_evidence.records.result import EvalResult
 from aitest_evidence.report import SuiteReport, refuse_a_recording
@@ -20,14 +20,9 @@ from aitest_evidence.views.chance import (
 )
 from aitest_evidence.views.executions import SavedExecution, by_case, executions_of
 
-# A test that runs out of time has its runs interrupted, and that is no outage.
-_TIMED_OUT = re.compile(r"pytest-timeout|\bTimeoutError\b")
 # The login, the quota or the provider's load. With another status below 500 the provider is up, and
 # turns down what it was sent, such as a tool's schema, a model's name or too long a prompt.
 _UNAVAILABLE = (401, 402, 403, 408, 429)
-
-BROKE_OFF = "The provider broke off the model's last reply"
-"""How the error of such a run begins. No request failed, so `model_failures` does not show it."""
 
 _Cases = dict[str, dict[str | None, list[SavedExecution]]]
 
@@ -127,7 +122,8 @@ def count_of(executions: list[SavedExecution]) -> Count:
 def _is_outage(execution: SavedExecution) -> bool:
     if not execution.is_finished:
         return True
-    timed_out = _TIMED_OUT.search(execution.entries[0].error or "")
+    # A test that runs out of time has its runs interrupted, and that is no outage.
+    timed_out = ran_out_of_time(execution.entries[0].error or "")
     return execution.failed and (
         execution.has_ending("startup_error")
         or (execution.has_ending("interrupted") and not timed_out)
@@ -139,15 +135,14 @@ def _provider_failed(result: EvalResult) -> bool:
     if result.stop_reason != "execution_error" or result.source == "scripted":
         return False
     error = result.error or ""
-    if not result.model_failures or error.startswith(BROKE_OFF):
-        return error.startswith(BROKE_OFF)
+    if not result.model_failures or provider_broke_off(error):
+        return provider_broke_off(error)
     # A failure that the runtime got over is not in the run's error.
     last = result.model_failures[-1]
     if (status := last.status_code) is None:
         # The message is quoted as JSON, so its later parts may have escapes.
         return (last.message or "").strip('"')[:40] in error
-    is_its_end = re.search(rf"\b{status}\b", error) is not None
-    return is_its_end and (status in _UNAVAILABLE or status >= 500)
+    return names_status(error, status) and (status in _UNAVAILABLE or status >= 500)
 
 
 def _pairs(

@@ -17,6 +17,7 @@ from aitest_engine import CopilotEval, Execution, Harness, Replay, interrupt_run
 from aitest_engine.suite.execution import Case, Situation
 from aitest_engine.suite.runner import Runner
 from aitest_engine.suite.signals import undisturbed
+from aitest_evidence.error_texts import PYTEST_TIMEOUT
 from aitest_evidence.views.trace import titled_traces
 from pytest_skill_engineering.controller import NAME_A_FILE, interrupt_on_termination
 from pytest_skill_engineering.evidence_options import report_option
@@ -263,7 +264,7 @@ class Tracker:
 
 
 def _is_timeout(excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
-    return excinfo.errisinstance(pytest.fail.Exception) and "pytest-timeout" in str(excinfo.value)
+    return excinfo.errisinstance(pytest.fail.Exception) and PYTEST_TIMEOUT in str(excinfo.value)
 
 
 def _docstring(owner: object) -> str | None:

@@ -11,6 +11,7 @@ import msgspec
 
 from aitest_engine.capture.events import Output, ToolCompleted, ToolError, ToolRequest, WholeOutput
 from aitest_engine.capture.images import read_images
+from aitest_engine.capture.known_gaps import INCOMPLETE_CALL
 from aitest_engine.capture.log import timestamp
 from aitest_engine.capture.model_events import WireMessage
 from aitest_engine.capture.outputs import spill_file, within_limit
@@ -83,7 +84,7 @@ def build_call(state: CallState) -> ToolCall:
         )
     state.gaps += output.gaps
     if completed is None and state.denial is None:
-        state.gaps.append("it did not complete")
+        state.gaps.append(INCOMPLETE_CALL)
     error = completed.error if completed else None
     images = output.images or []
     shown = _images_shown(state)

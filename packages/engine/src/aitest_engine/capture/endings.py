@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from aitest_evidence import StopReason
-from aitest_evidence.changes import BROKE_OFF
+from aitest_evidence.error_texts import BROKE_OFF
 
 # Beside OpenAI's words, those of the servers that copy its wire.
 _WHOLE = (

@@ -16,6 +16,7 @@ import msgspec
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.answer_times import end_at_answers
 from aitest_engine.capture.endings import bad_ending
+from aitest_engine.capture.known_gaps import UNREPORTED_REMINDER
 from aitest_engine.capture.log import payloads_of, timestamp
 from aitest_engine.capture.server_log import of_a_subagent
 from aitest_engine.capture.server_requests import all_requests, gaps_in, join_to_calls
@@ -42,8 +43,6 @@ from aitest_evidence import (
 )
 from aitest_evidence.records.tool_names import joined_name
 from aitest_evidence.totals import known_total
-
-UNREPORTED_REMINDER = "The run ended before the runtime reported its reminder of the deferred tools"
 
 _DESCRIBED_SKILL = re.compile(r"<skill>\s*<name>(.*?)</name>\s*<description>")
 

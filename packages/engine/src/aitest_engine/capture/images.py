@@ -6,6 +6,7 @@ import base64
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from aitest_engine.capture.known_gaps import BINARY_NOT_KEPT
 from aitest_evidence import ImageContent
 
 MAX_IMAGE_BYTES = 32 * 2**20
@@ -33,7 +34,7 @@ def read_images(parts: Iterable[Mapping[str, Any]]) -> tuple[list[ImageContent],
     for part in parts:
         media_type = str(part.get("mimeType"))
         if part.get("type") != "image" and not media_type.startswith("image/"):
-            gaps.append(f"binary content of type {media_type} is not kept")
+            gaps.append(BINARY_NOT_KEPT.format(media_type=media_type))
         elif "data" not in part:
             gaps.append(f"the runtime left out an image ({part.get('omittedReason', 'no data')})")
         else:

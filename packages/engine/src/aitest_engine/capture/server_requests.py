@@ -15,10 +15,9 @@ import msgspec
 
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.answer_times import ran_at
+from aitest_engine.capture.known_gaps import LONG_REQUEST
 from aitest_engine.capture.server_traffic import LoggedCall, TimedRequest
 from aitest_evidence import EvalResult, ServerRequest, ToolCall
-
-_LOST = "was too long for the runtime's log"
 
 
 def request_in(asked: ev.SamplingRequested | ev.ElicitationRequested) -> ServerRequest | None:
@@ -54,7 +53,7 @@ def all_requests(events: Iterable[ev.Event], logged: Sequence[TimedRequest]) -> 
 
 def gaps_in(requests: Iterable[TimedRequest]) -> list[str]:
     records = (each.record for each in requests if each.record.params is None)
-    return [f"A request of the server {r.server!r} for {r.kind} {_LOST}" for r in records]
+    return [LONG_REQUEST.format(server=r.server, kind=r.kind) for r in records]
 
 
 def _heard(events: Iterable[ev.Event]) -> list[TimedRequest]:

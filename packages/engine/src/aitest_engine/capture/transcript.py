@@ -11,6 +11,7 @@ from functools import singledispatchmethod
 
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.calls import CallState, build_call
+from aitest_engine.capture.known_gaps import OF_A_CALL
 from aitest_engine.capture.log import payloads_of, timestamp
 from aitest_engine.capture.outputs import spill_file
 from aitest_engine.capture.reply_state import ReplyState
@@ -459,8 +460,10 @@ class Transcript:
                 if call.completed is None and not call.admitted:
                     call.denial = call.denial or limit_reached
                 reply.turn.tool_calls.append(made := build_call(call))
-                name = f"The call of {made.name} ({made.call_id})"
-                self.gaps += [f"{name}: {gap}" for gap in made.capture_errors or ()]
+                for gap in made.capture_errors or ():
+                    self.gaps.append(
+                        OF_A_CALL.format(name=made.name, call_id=made.call_id, gap=gap)
+                    )
         self.gaps += self._missing()
 
     def _missing(self) -> list[str]:

@@ -6,6 +6,7 @@ import re
 
 from aitest_engine.capture.events import SessionError
 from aitest_engine.errors import RunStopped
+from aitest_evidence.error_texts import with_status
 
 HOW_TO_LOG_IN = (
     "Set COPILOT_GITHUB_TOKEN to a token with the Copilot Requests permission, or sign in with"
@@ -32,9 +33,7 @@ def unexpected(error: Exception, *, started: bool) -> RunStopped:
 
 
 def explained(error: SessionError, *, hosted: bool) -> RunStopped:
-    message = error.message
-    if error.status_code and str(error.status_code) not in message:
-        message += f" (HTTP {error.status_code})"
+    message = with_status(error.message, error.status_code)
     if hosted and error.error_type in ("authentication", "authorization"):
         message += f" {HOW_TO_LOG_IN}"
     return RunStopped("execution_error", message)

@@ -8,7 +8,7 @@ import msgspec
 
 from aitest_engine.agent import CopilotEval, checked_agent
 from aitest_engine.capture.endings import bad_ending
-from aitest_engine.capture.fold import UNREPORTED_REMINDER
+from aitest_engine.capture.known_gaps import hides_no_call
 from aitest_engine.config.interventions import SkillDecision
 from aitest_evidence import EvalResult, printable, redacted
 from aitest_evidence.records.result import (
@@ -55,7 +55,7 @@ def decision(result: EvalResult, skill: str) -> tuple[bool | None, str]:
         return True, "the model invoked it"
     # As far as it went, which is all that a trigger test claims.
     so_far = msgspec.structs.replace(result, success=True)
-    if result.capture_errors == [UNREPORTED_REMINDER]:  # That can hide no call of the model's.
+    if result.capture_errors and all(map(hides_no_call, result.capture_errors)):
         so_far = msgspec.structs.replace(so_far, evidence_complete=True, capture_errors=[])
     if doubt := why_skill_absence_is_unproven(so_far, skill):
         return None, printable(redacted(doubt, like=result))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 
+from aitest_engine.capture.known_gaps import is_an_unfinished_task, is_harmless_to_a_replay
 from aitest_engine.config.fields import AgentConfig
 from aitest_engine.errors import HELD_ENDINGS, LIMITS
 from aitest_engine.models.protocol import Inputs
@@ -16,12 +16,6 @@ from aitest_evidence.records.tool_names import TOOL_SEARCH
 BAD_LAST_REPLIES = ("reply_blocked", "reply_cut")
 
 _MOST_NAMED = 10
-# A replay has no use for what these lack. Only schema 4.1 has the first.
-_HARMLESS_GAP = re.compile(
-    r"binary content of type .* is not kept$|reminder of the deferred tools$"
-    r"|was too long for the runtime's log$"
-)
-_UNFINISHED_TASK = re.compile(r"The call of task \(.*\): it did not complete$")
 _INPUTS = {
     "model": "the model or its settings",
     "script": "the scripted model",
@@ -54,9 +48,9 @@ def _flaws(recorded: EvalResult) -> Iterator[str]:
         cause = (recorded.error or "").partition("\n")[0].rstrip(".")
         yield f"it ended with {recorded.stop_reason} ({cause:.200})"
     yield from recurring_flaws(recorded)
-    gaps = [gap for gap in recorded.capture_errors if not _HARMLESS_GAP.search(gap)]
+    gaps = [gap for gap in recorded.capture_errors if not is_harmless_to_a_replay(gap)]
     if recorded.stop_reason in HELD_ENDINGS:  # We may have ended it while a subagent was at work.
-        gaps = [gap for gap in gaps if not _UNFINISHED_TASK.search(gap)]
+        gaps = [gap for gap in gaps if not is_an_unfinished_task(gap)]
     is_whole = recorded.evidence_complete or (recorded.capture_errors and not gaps)
     if not is_whole or recorded.input_digests is None:
         yield f"its evidence is incomplete ({'; '.join(gaps):.300})"
