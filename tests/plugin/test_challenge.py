@@ -62,13 +62,15 @@ def lives_and_verdicts(run):
 def test_wider_fixtures_live_and_end_as_without_the_challenge(tmp_path):
     project = Project(tmp_path, "scopes")
     lives, verdicts = lives_and_verdicts(project.run("--aitest-record=recording.json"))
-    assert [outcome for _, _, outcome, *_ in verdicts] == ["passed"] * 3 + ["failed"] * 3
+    assert [outcome for _, _, outcome, *_ in verdicts] == ["passed"] * 3 + ["failed"] * 2 + [
+        "passed"
+    ] * 2
     run = project.run(REPLAY, "--aitest-challenge")
     with_shams = "\n".join(lives).replace("+own\n-own", "\n".join(["+own\n-own"] * 4))
     assert lives_and_verdicts(run) == (with_shams.splitlines(), verdicts)
-    assert "challenge: 3 cases tried against the sham models, 0 exempt" in run.summary
+    assert "challenge: 4 cases tried against the sham models, 0 exempt" in run.summary
     assert run.entries("test_repeated")[1].failure.file == "test_scopes.py"
-    assert "5 passed, 2 errors" in run.output
+    assert ("6 passed, 2 errors" in run.output, "test_in_a_subtest" in run.output) == (True, False)
     for shown in ("test_repeated[iter-2] (teardown)", "It will not close.", "It said Fine."):
         assert shown in run.output
     assert "It said Done." not in run.output

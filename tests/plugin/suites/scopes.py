@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import os
+import unittest
 
 import pytest
 import pytest_asyncio
 from agents import HERE, scripted
 
+from aitest_engine import run_copilot
 from aitest_engine.testing import call, say
 
 
@@ -80,3 +82,10 @@ def leaky():
 class TestTap:
     async def test_both_teardowns_fail(self, copilot_eval, stuck, leaky):
         await copilot_eval(AGENT, "Look.")
+
+
+class TestSound(unittest.TestCase):
+    def test_in_a_subtest(self):
+        result = asyncio.run(run_copilot(AGENT, "Look."))
+        with self.subTest():
+            assert [each.result for each in result.all_tool_calls] == ["Seen."]

@@ -8,7 +8,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import cast
+from functools import partial
+from typing import Any, cast
 
 import pytest
 from _pytest.logging import caplog_records_key
@@ -52,6 +53,8 @@ class HeldFixtures:
             vars(item)["_request"] = False
         if "execution_count" in before:  # Or pytest-rerunfailures would prepare for a rerun.
             vars(item)["execution_count"] = sys.maxsize
+        if hasattr(item, "addSubTest"):
+            vars(item)["addSubTest"] = partial(_fail_with_subtest, item)
         try:
             with self.held_if(lambda: True):
                 return runtestprotocol(item, log=False, nextitem=self._nextitem)
@@ -80,3 +83,9 @@ class HeldFixtures:
         rest = pytest.CallInfo.from_call(tear_down, "teardown", ends_the_session)
         teardown.excinfo = rest.excinfo or teardown.excinfo
         teardown.stop, teardown.duration = rest.stop, teardown.duration + rest.duration
+
+
+def _fail_with_subtest(item: Any, case: object, _subtest: object, error: object) -> None:
+    """A subtest of unittest's would report itself, and leave its test passing."""
+    if isinstance(error, tuple):
+        item.addFailure(case, error)
