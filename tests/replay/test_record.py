@@ -1,10 +1,11 @@
 """`--aitest-record`."""
 
 import json
+import uuid
 
 import pytest
 
-from aitest_engine import Harness, Recording, Suite, run_copilot
+from aitest_engine import CopilotEval, Harness, Recording, Suite, run_copilot
 from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.recording_file import RecordingFile
 from aitest_engine.testing import call
@@ -19,8 +20,8 @@ from aitest_evidence import (
 from aitest_evidence.io.reader import entry_texts
 from support.probe_server import probe
 from support.pytest_project import Project
-from support.replays import assert_drift, assert_replayed
-from support.runs import scripted
+from support.replays import assert_drift, assert_replayed, reacting
+from support.runs import scripted, shell
 
 RECORD = "--aitest-record=evals/recording.json"
 REPLAY = "--aitest-replay=evals/recording.json"
@@ -194,3 +195,12 @@ async def test_a_result_is_kept_once_and_a_folder_only_if_it_is_named(tmp_path):
     assert [turn.content for turn in turns] == [turn.content for turn in live.turns]
     today = harness("now", replay=recording.replay("a"))
     assert_replayed(await run_copilot(agent("now"), "Go.", harness=today))
+
+
+async def test_a_password_that_the_model_made_up_stays_as_the_evidence_has_it(tmp_path):
+    path, line = tmp_path / "recording.json", f"DB_PASSWORD={uuid.uuid4().hex}"
+    agent = CopilotEval(provider=reacting(shell(f"echo {line} > .env; cat .env")))
+    await recorded(path, tmp_path / "out.json", a=agent)
+    assert [line in file.read_text("utf-8") for file in (tmp_path / "out.json", path)] == [True] * 2
+    harness = Harness(replay=Recording(load_suite_report(path)).replay("a"))
+    assert_replayed(await run_copilot(agent, "Go.", harness=harness))

@@ -33,6 +33,7 @@ from aitest_evidence import (
     Turn,
 )
 from aitest_evidence.mapping import map_text
+from aitest_evidence.redaction.marks import is_marked_redacted, mark_redacted
 
 _TOOL_INPUT = "tool:"
 _SHORT_DIGEST = 16
@@ -45,6 +46,7 @@ _NEEDED_FOLDERS = ("workspace", "temporary")
 
 def pared(entry: TestReport) -> TestReport:
     run = entry.eval_result
+    kept = None if run is None else _redacted_like(run, _with_its_folders(_pared(run), run))
     return replace(
         entry,
         nodeid=None,
@@ -54,8 +56,13 @@ def pared(entry: TestReport) -> TestReport:
         duration_ms=_in_whole_ms(entry.duration_ms),
         docstring=None,
         class_docstring=None,
-        eval_result=None if run is None else _with_its_folders(_pared(run), run),
+        eval_result=kept,
     )
+
+
+def _redacted_like(source: EvalResult, copy: EvalResult) -> EvalResult:
+    """A second scan would take a password that the model made up for a secret."""
+    return mark_redacted(copy) if is_marked_redacted(source) else copy
 
 
 def _pared(run: EvalResult) -> EvalResult:
@@ -82,7 +89,7 @@ def _pared(run: EvalResult) -> EvalResult:
         skill_discovery=None,
         mcp_servers=[_with_hints_alone(s) for s in run.mcp_servers or () if s.declared_tools]
         or None,
-        server_requests=None,
+        server_requests=run.server_requests or None,
         file_changes=None,
         confinement=None,
         subagent_invocations=[
@@ -200,14 +207,15 @@ def instructions_key(run: EvalResult) -> str:
     return " ".join(short_digest(each.sha256) for each in run.instruction_files)
 
 
-def restored(run: EvalResult, recording: SuiteReport) -> EvalResult:
+def restored(saved: EvalResult, recording: SuiteReport) -> EvalResult:
     """With what the recording keeps only once."""
+    run = saved
     if recording.is_recording and run.available_tools is None:
         run = _with_whole_turns(run)
     texts = (recording.recorded_instructions or {}).get(instructions_key(run))
     if texts and run.effective_system_prompt is None:
         run = replace(run, effective_system_prompt=system_prompt_of(texts))
-    return _with_its_tools(run, recording.recorded_tools)
+    return _redacted_like(saved, _with_its_tools(run, recording.recorded_tools))
 
 
 def _with_whole_turns(run: EvalResult) -> EvalResult:
