@@ -22,8 +22,8 @@ from pathlib import Path
 import psutil
 
 SESSION_VARIABLE = "AITEST_SESSION"
-# The runtime gives this to each shell and server as it starts it, so even a bare fork has it.
-_RUNTIME_MARKER = "COPILOT_AGENT_SESSION_ID"
+# The runtime gives the second to each shell and server as it starts it, so even a bare fork has it.
+_VARIABLES = (SESSION_VARIABLE, "COPILOT_AGENT_SESSION_ID")
 _PATIENCE_S = 3.0
 _LIMITS_ARE_SHOWN = sys.platform == "linux"
 _LIMIT_ON_LOCKS = re.compile(rb"Max file locks +(\d+)")
@@ -96,32 +96,44 @@ def _end(find: Callable[[], set[psutil.Process]]) -> list[str]:
 
 
 def _of_sessions(session_ids: Collection[str]) -> set[psutil.Process]:
-    numbers, found = set(map(_number, session_ids)), set()
+    has_a_mark = _has_limit_or_variable if _LIMITS_ARE_SHOWN else _has_variable_or_file
+    found = set()
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
-            if _LIMITS_ARE_SHOWN and _limit_on_locks(pid) in numbers:
+            if has_a_mark(pid, session_ids):
                 found.add(psutil.Process(pid))
-            elif _is_marked(process := psutil.Process(pid), session_ids):
-                found.add(process)
     return found
 
 
-def _limit_on_locks(pid: int) -> int | None:
-    """From /proc, which shows it even for a process that has changed its user."""
+def _shown(pid: int, name: str) -> bytes:
+    """Through psutil, looking at every process would take a tenth of a short run."""
     try:
-        with open(f"/proc/{pid}/limits", "rb", buffering=0) as file:  # noqa: PTH123
-            match = _LIMIT_ON_LOCKS.search(file.read(4096))
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
     except OSError:
-        return None
+        return b""
+
+
+def _limit_on_locks(pid: int) -> int | None:
+    """Linux shows it even for a process that has changed its user."""
+    match = _LIMIT_ON_LOCKS.search(_shown(pid, "limits"))
     return int(match[1]) if match else None
 
 
-def _is_marked(process: psutil.Process, session_ids: Collection[str]) -> bool:
+def _has_limit_or_variable(pid: int, session_ids: Collection[str]) -> bool:
+    if (limit := _limit_on_locks(pid)) and limit in map(_number, session_ids):
+        return True
+    marks = {f"{name}={each}".encode() for name in _VARIABLES for each in session_ids}
+    return not marks.isdisjoint(_shown(pid, "environ").split(b"\0"))
+
+
+def _has_variable_or_file(pid: int, session_ids: Collection[str]) -> bool:
+    process = psutil.Process(pid)
     with contextlib.suppress(psutil.AccessDenied):
         variables = process.environ()
-        if any(variables.get(name) in session_ids for name in (SESSION_VARIABLE, _RUNTIME_MARKER)):
+        if any(variables.get(name) in session_ids for name in _VARIABLES):
             return True
-    if _LIMITS_ARE_SHOWN or os.name == "nt" or process.create_time() < _our_start():
+    if os.name == "nt" or process.create_time() < _our_start():
         return False
     # By its number too, since an indexer or a virus scanner may have the same file open.
     marks = (file for file in process.open_files() if file.fd == _MARK_DESCRIPTOR)
