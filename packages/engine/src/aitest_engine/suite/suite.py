@@ -33,7 +33,6 @@ from aitest_engine.suite.notices import (
     OverBudget,
     RunEnded,
 )
-from aitest_engine.suite.recording_file import RecordingFile
 from aitest_engine.suite.resuming import Earlier
 from aitest_engine.suite.runner import Runner
 from aitest_engine.suite.signals import interrupted_by_termination, undisturbed
@@ -79,9 +78,11 @@ class Suite:
         refuse_a_recording(baseline, "a baseline")
         self.name, self._root = name, Path(root).absolute()
         self.destination = Destination(path, self._root)
-        self._recording = (
-            None if record is None else RecordingFile(record, self.destination, self._root)
-        )
+        self._recording = None
+        if record is not None:  # Only then imported, so that other commands start sooner.
+            from aitest_engine.suite.recording_file import RecordingFile
+
+            self._recording = RecordingFile(record, self.destination, self._root)
         minimum = None if min_pass_rate is None else percentage(min_pass_rate)
         self._standards = Standards(
             min_pass_rate=minimum, models=models, baseline=baseline, is_replay=replay is not None

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from aitest_engine.loaders.eval_files.eval_case import UNCHECKED_PROPERTY
 from aitest_engine.models.replay.recording import SHAMS, Sham, recorded_under
@@ -13,7 +14,6 @@ from aitest_engine.suite.destination import Destination
 from aitest_engine.suite.ledger import Ledger
 from aitest_engine.suite.names import Slot
 from aitest_engine.suite.notices import Challenged, OverBudget
-from aitest_engine.suite.recording_file import RecordingFile
 from aitest_engine.suite.resuming import Earlier
 from aitest_engine.suite.triggers import TRIGGER_PROPERTY
 from aitest_engine.suite.verdict import Findings
@@ -26,6 +26,9 @@ from aitest_evidence.views.executions import SavedExecution, by_case, executions
 from aitest_evidence.views.gates import Gates
 from aitest_evidence.views.rates import interval, side_rates
 from aitest_evidence.views.tool_use import never_called
+
+if TYPE_CHECKING:
+    from aitest_engine.suite.recording_file import RecordingFile
 
 Line = tuple[str, bool]
 """Some text, and whether it is bad news."""

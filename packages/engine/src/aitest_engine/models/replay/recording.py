@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from aitest_engine.models.replay.paring import restored
 from aitest_engine.models.replay.recorded import prompt_of, session_of, span_of_suite
 from aitest_engine.models.replay.times import Span
 from aitest_engine.models.replay.validity import refusal
@@ -71,6 +70,9 @@ class Recording:
     """A suite's evidence, as the source of replays."""
 
     def __init__(self, report: SuiteReport) -> None:
+        # Here, so that a command with no replay starts sooner.
+        from aitest_engine.models.replay.paring import restored
+
         self._cases = {
             case: [restored(run, report) for run in results_of(entries)]
             for case, entries in _executions([report]).items()
