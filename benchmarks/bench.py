@@ -13,6 +13,7 @@ from aitest_engine.runtime.locate import locate_runtime
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
+CACHE = platformdirs.user_cache_path("aitest") / "benchmarks"
 OUR_PACKAGES = [str(ROOT / "packages" / name) for name in ("evidence", "engine", "plugin")]
 PYTEST_INI = "[pytest]\nasyncio_mode = auto\nasyncio_default_fixture_loop_scope = function\n"
 REQUIREMENTS = {
@@ -39,7 +40,7 @@ class Bench:
     def python(self, side):
         """The interpreter of one side. Its packages are installed, and compiled to bytecode."""
         if side not in self._pythons:
-            home = platformdirs.user_cache_path("aitest") / "benchmarks" / side.replace(" ", "-")
+            home = CACHE / side.replace(" ", "-")
             ours = ("aitest-evidence", "aitest-engine", "pytest-skill-engineering")
             afresh = [f"--reinstall-package={name}" for name in ours if side.startswith("ours")]
             uv = ["uv", "--quiet", "--no-config"]
