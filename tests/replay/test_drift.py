@@ -433,6 +433,13 @@ async def test_going_live_leaves_no_trace_of_the_replay(serve, tmp_path, configu
     assert result.input_digests["prompt"] != recorded.input_digests["prompt"]
 
 
+async def test_a_run_that_goes_live_does_not_share_its_directory_with_its_replay(tmp_path):
+    agent = scripted(shell("echo x >> notes"), working_directory=tmp_path)
+    result = await replay(await run_copilot(agent, "Go."), agent, "New.", live_if_changed=True)
+    assert_whole(result)
+    assert (result.source, [each.path for each in result.file_changes]) == ("scripted", ["notes"])
+
+
 async def test_only_a_run_that_goes_live_needs_a_login(serve):
     recorded = await run_copilot(served(serve([say("Hello.")])), "Go.")
     hosted = CopilotEval(model="gpt-4.1")

@@ -225,6 +225,8 @@ class Session:
 
     async def hand_over_workspace(self) -> Path | None:
         """For a session that has sent nothing: the directory that its successor is to keep."""
+        if snapshot := self._readings.snapshot:  # Or the successor would count this as another run.
+            self._shared.snapshots.discard(snapshot)
         if self._workspace and not self._agent.working_directory:
             with suppress(OSError):  # A server may have written in it, so a new one is made.
                 await in_thread(remove_tree, self._workspace)
