@@ -1,3 +1,4 @@
+import asyncio
 import threading
 
 import pytest
@@ -137,3 +138,17 @@ async def test_a_timeout_names_a_background_shell_as_its_cause():
     assert (result.stop_reason, result.final_response) == ("timeout", "Done.")
     assert "in the background" in result.error
     assert result.evidence_complete, result.capture_errors
+
+
+async def test_calls_are_admitted_in_the_models_order_whenever_their_hooks_end():
+    waiting = []
+
+    async def last_first(*_):
+        waiting.append(own := asyncio.Event())
+        for each in reversed(waiting) if len(waiting) == 5 else ():
+            each.set()
+        await own.wait()
+
+    calls = [call("view", path=".")] * 5
+    result = await play(calls, max_tool_calls=3, hooks={"on_pre_tool_use": last_first})
+    assert [each.denied for each in result.all_tool_calls] == [False, False, False, True, True]

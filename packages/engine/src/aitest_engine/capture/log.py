@@ -68,8 +68,9 @@ class EventLog:
         while not holds():
             await self._news.wait()
 
-    async def catch_up(self, has_arrived: Callable[[], object]) -> None:
-        """Wait a moment for an event that is on its way."""
+    async def catch_up(self, has_arrived: Callable[[], object], news: News | None = None) -> None:
+        """Wait a moment for an event that is on its way. With `news`, only that wakes the task."""
         if not has_arrived():
             with anyio.move_on_after(_EVENT_LAG_S):
-                await self.wait_until(has_arrived)
+                while not has_arrived():
+                    await (news or self._news).wait()

@@ -19,6 +19,7 @@ from aitest_engine.capture.transcript import usage_info
 from aitest_engine.config.prompt import Prompt
 from aitest_engine.errors import RunStopped
 from aitest_engine.guards.limits import Limits
+from aitest_engine.news import News
 from aitest_engine.session.failures import unexpected
 
 # Out of time, we wait this long for the abort and as long again for the session's end.
@@ -49,8 +50,9 @@ class Message:
         self._turn_reserved: set[str | None] = set()
         # By agent, since two may use the same call id.
         self._waiting_calls: dict[str | None, list[str]] = defaultdict(list)
-        self._running_calls: set[tuple[str | None, str]] = set()
-        self._let_run: set[tuple[str | None, str]] = set()  # With those that only wait.
+        self._is_next: dict[ev.CallKey, News] = defaultdict(News)
+        self._running_calls: set[ev.CallKey] = set()
+        self._let_run: set[ev.CallKey] = set()  # Also those that only wait for a subagent.
         self._calls_unlisted: set[str | None] = set()
         self._hooks_released = anyio.Event()
 
@@ -224,6 +226,7 @@ class Message:
         if calls:
             self._calls_unlisted.discard(agent_id)
             self._waiting_calls[agent_id] += calls
+            self._wake_the_next(agent_id)
             self.reserve_turn(agent_id)
 
     def _completed(self, call_id: str, agent_id: str | None) -> None:
@@ -275,9 +278,10 @@ class Message:
 
     async def wait_in_line(self, call_id: str, agent_id: str | None) -> None:
         """Calls are admitted in the model's order, once their reply's usage has been counted."""
-        await self.log.catch_up(lambda: self._waiting_calls[agent_id][:1] == [call_id])
+        await self.log.catch_up(
+            lambda: self._waiting_calls[agent_id][:1] == [call_id], self._is_next[agent_id, call_id]
+        )
         self._leave_line(call_id, agent_id)
-        self.log.wake()
 
     async def wait_for_its_reply(self, call_id: str, agent_id: str | None) -> None:
         """A call with broken arguments has no hook before it, so it has not waited in line, and
@@ -291,6 +295,11 @@ class Message:
     def _leave_line(self, call_id: str, agent_id: str | None) -> None:
         with suppress(ValueError):
             self._waiting_calls[agent_id].remove(call_id)
+            self._wake_the_next(agent_id)
+
+    def _wake_the_next(self, agent_id: str | None) -> None:
+        if line := self._waiting_calls[agent_id]:
+            self._is_next[agent_id, line[0]].announce()
 
     def admit(self, call_id: str, agent_id: str | None, *, only_waits: bool) -> RunStopped | None:
         """Count a call that has waited in line. Returns why it may not run, if it may not."""
