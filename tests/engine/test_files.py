@@ -1,5 +1,6 @@
 import hashlib
 import os
+from math import inf
 from pathlib import Path
 
 from aitest_engine.capture.snapshot import Snapshot, Snapshots
@@ -43,7 +44,7 @@ def test_in_a_large_tree_only_what_changed_is_read(tmp_path, monkeypatch):
     )
     snapshot = Snapshot(tmp_path, Snapshots())
     (tmp_path / "7").write_text("bb")
-    assert [change.path for change in snapshot.changes()] == ["7"]
+    assert [change.path for change in snapshot.changes(inf)] == ["7"]
     assert set(read) == {"7"}
 
 
@@ -51,9 +52,9 @@ def test_a_new_mode_is_a_change_and_a_shared_directory_is_named(tmp_path):
     (tmp_path / "run.sh").write_text("true")
     others = Snapshots()
     first, second = Snapshot(tmp_path, others), Snapshot(tmp_path, others)
-    assert (first.changes(), first.gaps) == ([], [])
+    assert (first.changes(inf), first.gaps) == ([], [])
     (tmp_path / "run.sh").chmod(0o755)
-    assert [(change.path, change.change) for change in second.changes()] == [("run.sh", "changed")]
+    assert [(each.path, each.change) for each in second.changes(inf)] == [("run.sh", "changed")]
     assert "Another run" in second.gaps[0]
 
 

@@ -57,6 +57,13 @@ async def awaited(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
+def as_text(answer: object) -> str:
+    """What a function returned, if it had to be text."""
+    if not isinstance(answer, str):
+        raise CallbackError(TypeError(f"it returned {type(answer).__name__}, not text"))
+    return answer
+
+
 async def notify(
     name: str,
     watcher: Callable[[EvalResult], object],
@@ -73,7 +80,7 @@ async def notify(
 
 
 def log_failure(message: str, result: EvalResult) -> None:
-    """Without the secrets of that result's run. So the loop gets a text, and no exception."""
+    """The loop's handler gets only text, since an exception's secrets could not be redacted."""
     safe = printable(redacted(message, like=result))
     asyncio.get_running_loop().call_exception_handler({"message": safe})
 

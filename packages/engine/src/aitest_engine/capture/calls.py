@@ -10,12 +10,12 @@ from typing import Any
 import msgspec
 
 from aitest_engine.capture.events import Output, ToolCompleted, ToolError, ToolRequest, WholeOutput
-from aitest_engine.capture.images import read_images
+from aitest_engine.capture.images import is_image, read_images
 from aitest_engine.capture.known_gaps import INCOMPLETE_CALL
 from aitest_engine.capture.log import timestamp
 from aitest_engine.capture.model_events import WireMessage
 from aitest_engine.capture.outputs import spill_file, within_limit
-from aitest_engine.capture.result_parts import is_image, read_parts
+from aitest_engine.capture.result_parts import read_parts
 from aitest_evidence import ImageContent, ResultPart, ToolCall
 
 # The only trace of an image that the runtime found malformed.

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from aitest_engine.capture.model_events import MODEL_EVENTS
-from aitest_evidence import ImageContent, ToolInfo
+from aitest_evidence import ImageContent, McpServerStatus, ToolInfo
 
 CONVERSATION = ("conversation-agent", "conversation-subagent", "conversation-user")
 
@@ -152,8 +152,6 @@ class UsageReported(_Payload):
 
 class ToolStarted(_Payload):
     tool_call_id: str
-    tool_name: str
-    arguments: Any = None
 
 
 class ToolProgressed(_Payload):
@@ -270,7 +268,7 @@ class AbortBegun(_Payload):
 
 
 class AgentIdle(_Payload):
-    aborted: bool = False
+    pass
 
 
 class Idle(_Payload):
@@ -284,7 +282,7 @@ class Gap(Struct):
 
 
 class Refused(Struct):
-    """A limit kept this call from running."""
+    """This call was kept from running: by a limit, a hook, or the end of its run."""
 
     call_id: str
     reason: str
@@ -336,10 +334,11 @@ class ToolsOffered(Struct):
 
 
 class PromptShared(Struct):
-    """The system prompt as `share_prompt_cache` sent it, and what left it, if that is new."""
+    """The system prompt as `share_prompt_cache` sent it."""
 
     system_prompt: str
     reminder: str | None
+    """The sections that were moved out of it, unless an earlier note has the same."""
     is_first: bool
     """Whether this is the agent's first request, so that the reminder went with its prompt."""
 
@@ -351,6 +350,7 @@ class WholeOutput(Struct):
     text: str | None
     gaps: list[str] = []
     images: list[ImageContent] | None = None
+    """In a note, None unless the tool ran in this process."""
     exit_code: int | None = None
     structured: Any = None
     file: str | None = None
@@ -376,6 +376,15 @@ def ended_calls(events: Iterable[Event]) -> Iterator[CallKey]:
         match event.payload:
             case ToolCompleted(tool_call_id=call_id) | Ran(call_id) | Held(call_id):
                 yield event.agent_id, call_id
+
+
+def latest_statuses(changes: Iterable[ServerChanged]) -> dict[str, McpServerStatus]:
+    return {
+        each.server_name: McpServerStatus(
+            name=each.server_name, status=each.status, error=each.error
+        )
+        for each in changes
+    }
 
 
 _PAYLOADS: dict[str, type[Struct]] = {

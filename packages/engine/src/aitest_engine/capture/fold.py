@@ -225,13 +225,10 @@ class _Tree:
             self._transcripts[agent_id].gaps.append("Its end was not seen")
         if reason == "completed" and not self._transcripts[agent_id].turns:
             self._transcripts[agent_id].gaps.append("Its prompt is missing")
-        changes = {change.server_name: change for change in payloads_of(events, ev.ServerChanged)}
+        own_servers = ev.latest_statuses(payloads_of(events, ev.ServerChanged))
         servers = {server.name: server for server in parent.servers or ()} | {
-            name: of_a_subagent(
-                McpServerStatus(name=name, status=change.status, error=change.error),
-                parent.tried_servers.get((start.agent_name, name)),
-            )
-            for name, change in changes.items()
+            name: of_a_subagent(server, parent.tried_servers.get((start.agent_name, name)))
+            for name, server in own_servers.items()
         }
         offered = payloads_of(events, ev.ToolsOffered)
         facts = replace(

@@ -28,18 +28,27 @@ def image_problem(image: ImageContent) -> str | None:
     return None
 
 
+def is_image(part: Mapping[str, Any]) -> bool:
+    return part.get("type") == "image" or str(part.get("mimeType")).startswith("image/")
+
+
+def from_base64(encoded: object) -> bytes:
+    """White space is passed over. Raises ValueError for anything else that does not belong."""
+    return base64.b64decode("".join(str(encoded).split()), validate=True)
+
+
 def read_images(parts: Iterable[Mapping[str, Any]]) -> tuple[list[ImageContent], list[str]]:
     """The sound images among binary `parts`, in order, and a gap for each other part."""
     images, gaps = [], []
     for part in parts:
         media_type = str(part.get("mimeType"))
-        if part.get("type") != "image" and not media_type.startswith("image/"):
+        if not is_image(part):
             gaps.append(BINARY_NOT_KEPT.format(media_type=media_type))
         elif "data" not in part:
             gaps.append(f"the runtime left out an image ({part.get('omittedReason', 'no data')})")
         else:
             try:
-                data = base64.b64decode("".join(str(part["data"]).split()), validate=True)
+                data = from_base64(part["data"])
             except ValueError:
                 gaps.append("an image was malformed: its data is not base64")
                 continue

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from aitest_engine.capture.images import from_base64, is_image
 from aitest_engine.capture.model_events import WireMessage
 from aitest_engine.capture.outputs import is_preview, within_limit
 from aitest_evidence import ResultPart
@@ -16,10 +16,6 @@ from aitest_evidence import ResultPart
 _WITH_A_FIELD = {
     *("type", "text", "data", "blob", "mimeType", "uri", "name", "description", "resource")
 }
-
-
-def is_image(part: dict[str, Any]) -> bool:
-    return part.get("type") == "image" or str(part.get("mimeType")).startswith("image/")
 
 
 def read_parts(
@@ -46,7 +42,7 @@ def read_parts(
         encoded = fields.get("blob", fields.get("data"))
         if encoded is not None and not is_image(fields):
             try:
-                _keep(part, base64.b64decode("".join(str(encoded).split()), validate=True))
+                _keep(part, from_base64(encoded))
             except ValueError:
                 gaps.append(f"its content of type {part.media_type} is not base64")
         parts.append(part)
@@ -67,9 +63,11 @@ def _binaries_in(sent: list[WireMessage]) -> str:
 
 
 def _seen(fields: dict[str, Any], view: str, binaries: str | None) -> bool | None:
+    if binaries is None:
+        return None
     audience = (fields.get("annotations") or {}).get("audience")
-    if binaries is None or (audience and "assistant" not in audience):
-        return None if binaries is None else False
+    if audience and "assistant" not in audience:
+        return False
     if (encoded := fields.get("blob", fields.get("data"))) is not None:
         if encoded and str(encoded) in binaries:
             return True

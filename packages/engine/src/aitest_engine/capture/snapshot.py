@@ -67,7 +67,7 @@ class Snapshot:
     def mark_shared(self) -> None:
         self._is_shared = True
 
-    def changes(self, patience_s: float = math.inf) -> list[FileChange]:
+    def changes(self, patience_s: float) -> list[FileChange]:
         """What differs now, by path. Raises TimeoutError if not even that is found in time."""
         self._deadline = time.monotonic() + patience_s
         try:

@@ -58,7 +58,8 @@ def tool_variables(
         "GIT_CONFIG_PARAMETERS": "'commit.gpgsign=false' 'tag.gpgsign=false'",
     }
     ours |= {name: f"{variables.get(name, '')} {more}".lstrip() for name, more in additions.items()}
-    ours |= {name: ours["npm_config_cache"] for name in variables if name == "NPM_CONFIG_CACHE"}
+    if "NPM_CONFIG_CACHE" in variables:  # npm reads either spelling.
+        ours["NPM_CONFIG_CACHE"] = ours["npm_config_cache"]
     taken = {name.upper() for name in given}
     return {name: value for name, value in ours.items() if name.upper() not in taken}
 

@@ -14,7 +14,7 @@ from aitest_engine.guards.secrets import is_hidden
 TOKEN_VARIABLES = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
 TEMPORARY_FOLDER_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 POWERSHELL_FLAGS = ["-NoProfile", "-NoLogo", "-ExecutionPolicy", "Bypass"]
-"""The runtime's own, and leave to run our start-up script, which stock Windows would refuse."""
+"""The runtime's own flags, and a policy under which stock Windows runs our start-up script."""
 
 _POWERSHELL_QUOTE = re.compile(r"['\u2018-\u201b]")
 # These would bring the user's own Copilot settings into a run, or start a runtime for each test.

@@ -30,10 +30,10 @@ _START_TIMEOUT_S = 30
 class Settings:
     """What is fixed when a runtime starts."""
 
-    mode: Literal["copilot-cli", "empty"] = "copilot-cli"
-    intercept: bool = False
+    mode: Literal["copilot-cli", "empty"]
+    intercept: bool
     """Whether model requests pass through us, which costs time that ordinary runs are spared."""
-    signed_in: bool = False
+    signed_in: bool
     """Whether it uses the user's stored login, and so their Copilot home folder."""
     environment: frozenset[tuple[str, str]]
 

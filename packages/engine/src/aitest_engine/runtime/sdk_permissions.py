@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 from collections.abc import Callable
 from typing import Any
 
+from aitest_engine.callbacks import awaited
 from aitest_engine.config.permission_request import PermissionRequest
 
 # It asks about reads and writes anyway. A rule for either would make it deny, without asking, a
@@ -33,6 +33,5 @@ async def ask_sdk_handler(handler: Callable[..., Any], request: PermissionReques
     typed = PermissionRequestedData.from_dict(
         {"requestId": "", "permissionRequest": request.details}
     )
-    answer = handler(typed.permission_request, {"session_id": ""})
-    answer = await answer if inspect.isawaitable(answer) else answer
+    answer = await awaited(handler(typed.permission_request, {"session_id": ""}))
     return str(getattr(answer, "result", answer).kind).startswith("approve")

@@ -31,6 +31,7 @@ from aitest_engine.session.subagent_watch import SubagentWatch
 from aitest_engine.session.tool_hooks import ToolHooks
 from aitest_engine.session.traffic import Traffic
 from aitest_engine.tools.base import LocalTool, ToolOutput
+from aitest_evidence import StopReason
 
 if TYPE_CHECKING:  # These import the SDK, which is slow, and is done while the runtime starts.
     import httpx
@@ -159,7 +160,7 @@ class Connection:
         self.message.receive(event)
 
     def on_runtime_lost(self, cause: str) -> None:
-        reason: Any = "execution_error" if self.message.prompt_sent else "startup_error"
+        reason: StopReason = "execution_error" if self.message.prompt_sent else "startup_error"
         self._lost = RunStopped(reason, f"The Copilot runtime died: {cause}")
         if not self.message.is_idle:
             self.message.stop(self._lost)

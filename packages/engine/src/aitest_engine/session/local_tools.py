@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from aitest_engine.callbacks import CallbackError
+from aitest_engine.callbacks import CallbackError, as_text
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.images import image_problem
 from aitest_engine.capture.outputs import within_limit
@@ -56,9 +56,7 @@ class LocalTools:
         assert ask_user is not None
         choices = list(request.get("choices") or ())
         try:
-            answer = await message.caller.call(ask_user, request["question"], choices)
-            if not isinstance(answer, str):
-                raise CallbackError(TypeError(f"it returned {type(answer).__name__}, not text"))
+            answer = as_text(await message.caller.call(ask_user, request["question"], choices))
         except CallbackError as error:
             message.stop(RunStopped("execution_error", f"ask_user raised {error}"))
             await message.hold()

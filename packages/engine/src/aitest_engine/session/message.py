@@ -100,11 +100,7 @@ class Message:
 
     def follow(self, earlier: Message) -> None:
         """Take over what has arrived since the earlier message's result was made."""
-        self.log.add(*earlier.take_events())
-
-    def take_events(self) -> list[ev.Event]:
-        """What arrives from now on belongs to the next message."""
-        return self.log.take()
+        self.log.add(*earlier.log.take())
 
     def start_clock(self, timeout_s: float) -> None:
         assert self._work is not None

@@ -19,7 +19,7 @@ _PLAIN_EVENTS = (ev.UserMessage, ev.UsageReported, ev.RequestStarted, ev.Subagen
 
 
 def result_of(
-    events: list[ev.Event], facts: Facts, redactor: Redactor, inputs: Inputs | None = None
+    events: list[ev.Event], facts: Facts, redactor: Redactor, inputs: Inputs | None
 ) -> EvalResult:
     """It holds the truth, and knows what to redact when it leaves the process."""
     try:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from aitest_engine.callbacks import CallbackError
+from aitest_engine.callbacks import CallbackError, as_text
 from aitest_engine.capture import events as ev
 from aitest_engine.capture.server_requests import request_in
 from aitest_engine.config.fields import AgentConfig
@@ -40,7 +40,7 @@ class ServerQuestions:
     async def answer(self, asked: Asked) -> None:
         message, request = self._message_in_flight(), request_in(asked)
         if isinstance(asked, ev.SamplingRequested):
-            action, text = await self._ask(message, request, "on_sampling", _as_text)
+            action, text = await self._ask(message, request, "on_sampling", as_text)
             with suppress(Exception):  # The run may have ended meanwhile.
                 if await self._sdk().answer_sampling(asked.request_id, text):
                     message.log.note(ev.RequestAnswered(asked.request_id, action, text))
@@ -89,12 +89,6 @@ class ServerQuestions:
                 " mcp_servers, which subagents share."
             )
             message.stop(RunStopped("execution_error", cause))
-
-
-def _as_text(answer: Any) -> str:
-    if not isinstance(answer, str):
-        raise CallbackError(TypeError(f"it returned {type(answer).__name__}, not text"))
-    return answer
 
 
 def _as_form(answer: Any) -> _Form | None:

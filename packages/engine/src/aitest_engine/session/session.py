@@ -332,10 +332,7 @@ class Session:
 
     def _why_timed_out(self, message: Message) -> RunStopped:
         limit = f"timeout_s={self._agent.timeout_s:g}"
-        servers = {
-            c.server_name: McpServerStatus(name=c.server_name, status=c.status, error=c.error)
-            for c in message.log.payloads(ev.ServerChanged)
-        }
+        servers = ev.latest_statuses(message.log.payloads(ev.ServerChanged))
         hung = [name for name, server in servers.items() if server.status == "pending"]
         if hung and not message.prompt_sent:
             self._readings.servers_at_timeout = list(servers.values())
@@ -386,7 +383,7 @@ class Session:
                 facts = replace(facts, file_changes=await in_thread(snapshot.changes, patience_s))
                 message.log.add(*(ev.Event(ev.Gap(gap)) for gap in snapshot.gaps))
         result = await in_thread(
-            result_of, message.take_events(), facts, self._redactor, readings.inputs
+            result_of, message.log.take(), facts, self._redactor, readings.inputs
         )
         if cleanup_failure:
             result = with_cleanup_failure(result, cleanup_failure)

@@ -11,13 +11,15 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
+from aitest_engine.loaders.skills import SKILL_FILE
+
 _NOT_CONTENT = re.compile(r"\..*|__pycache__|node_modules|evals|aitest-reports|Thumbs\.db")
 _SKILL_FOLDERS = ("references", "scripts", "assets")
 
 
 def skill_contents(file: Path, busy: list[Path]) -> list[Any]:
     text, folder = file.read_text(encoding="utf-8-sig", errors="replace"), file.parent
-    if file.name != "SKILL.md":  # A plugin's command is one file among others.
+    if file.name != SKILL_FILE:  # A plugin's command is one file among others.
         return [text]
     if any(path.is_relative_to(folder) for path in busy):  # Tests and evidence are in it too.
         return [text, *(contents_of(folder / name) for name in _SKILL_FOLDERS)]

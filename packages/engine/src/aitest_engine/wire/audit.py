@@ -16,6 +16,7 @@ from aitest_engine.wire.prompt_cache import make_shareable
 from aitest_engine.wire.reading import (
     Json,
     UnreadableRequest,
+    conversation_in,
     decode_body,
     expecting_the_form_of,
     read_request,
@@ -84,7 +85,7 @@ def _decompressed(request: httpx.Request) -> bytes:
 
 def _detail_slots(wire: Wire, body: Json) -> Iterator[Json]:
     """The objects that hold an image's `detail`. Anthropic's wire has no such setting."""
-    for item in body["input" if wire == "responses" else "messages"]:
+    for item in conversation_in(wire, body):
         parts = item.get("content") or item.get("output")
         for part in parts if isinstance(parts, list) else ():
             match part:
@@ -111,7 +112,7 @@ def _changed(request: httpx.Request, change: Callable[[bytes], bytes]) -> httpx.
 def with_shared_prefix(
     request: httpx.Request, folders: Sequence[Path]
 ) -> tuple[httpx.Request, str, str | None]:
-    """The request to send, its system prompt, and the reminder with what has left that prompt."""
+    """The request to send, its system prompt, and a reminder with the sections moved from it."""
     try:
         wire, body = _decoded(request)
         with expecting_the_form_of(wire):

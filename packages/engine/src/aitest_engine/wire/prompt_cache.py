@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from aitest_engine.wire.messages import Wire
-from aitest_engine.wire.reading import Json
+from aitest_engine.wire.reading import Json, conversation_in
 
 # Whole sections, since their other lines say what the paths are.
 _SECTION = re.compile(r"^<(environment_context|session_context)>.*?</\1>\n*", re.S | re.M)
@@ -37,7 +37,7 @@ def make_shareable(wire: Wire, body: Json, folders: Sequence[Path]) -> str | Non
         moved.append(section[0].rstrip("\n"))
         return ""
 
-    messages: list[Json] = body["input" if wire == "responses" else "messages"]
+    messages = conversation_in(wire, body)
     system = list(takewhile(lambda message: message.get("role") in _SYSTEM_ROLES, messages))
     shared = []
     for holder, key in _system_contents(body, system):

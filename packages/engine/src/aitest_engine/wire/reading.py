@@ -61,6 +61,12 @@ def read_request(wire: Wire, body: Json) -> ModelRequest:
         )
 
 
+def conversation_in(wire: Wire, body: Json) -> list[Json]:
+    """The body's own list, so that a change to it changes the request."""
+    items: list[Json] = body["input" if wire == "responses" else "messages"]
+    return items
+
+
 def _tools(tools: list[Json]) -> Iterator[ToolInfo]:
     """With tool search, GPT gets the tools of each server in a namespace."""
     for tool in tools:
