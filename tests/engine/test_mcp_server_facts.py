@@ -7,7 +7,7 @@ from aitest_engine import open_session, run_copilot
 from aitest_engine.capture.server_log import LogPages, LogRecord, ServerLog
 from aitest_engine.testing import call, say
 from aitest_evidence import redacted
-from aitest_evidence.views.trace import trace
+from aitest_evidence.views.trace import titled_traces
 from support.probe_server import probe
 from support.runs import agent_named, assert_whole, play, scripted, served, task
 
@@ -72,7 +72,7 @@ async def test_the_last_words_of_a_server_belong_to_the_message_in_which_it_died
         first, second = await chat.send("Go."), await chat.send("And now?")
     assert first.mcp_servers[0].stderr == words
     assert "hunter2" not in redacted(first).mcp_servers[0].stderr
-    assert "stderr  [p] The ledger is locked" in trace(first)
+    assert "stderr  [p] The ledger is locked" in next(titled_traces([first]))[1]
     assert second.mcp_servers[0].stderr == ""
     assert second.mcp_servers[0].server_info["name"] == "probe"
 

@@ -12,7 +12,7 @@ import pytest
 from aitest_engine import CopilotEval, open_session, run_copilot
 from aitest_engine.testing import call, say
 from aitest_evidence import redacted
-from aitest_evidence.views.trace import trace
+from aitest_evidence.views.trace import titled_traces
 from support.probe_server import probe, text
 from support.runs import agent_named, assert_whole, play, scripted, served, task
 from support.server_questions import FORM, elicit, sample
@@ -91,7 +91,7 @@ async def test_handlers_answer_and_each_request_is_saved():
         ("sampling", "accept", "p: 9000"),
     ]
     assert_each_is_its_calls(result)
-    assert "asked   [p] elicitation 'Send by air?' -> accept" in trace(result)
+    assert "asked   [p] elicitation 'Send by air?' -> accept" in next(titled_traces([result]))[1]
 
 
 async def test_without_handlers_each_request_is_refused_and_saved():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _ACTIVE = (
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # controls, but for tab and line feed
@@ -26,6 +26,10 @@ def excerpt(text: str | None, limit: int = 60) -> str:
     return repr(text if text is None or len(text) <= limit else text[:limit] + "...")
 
 
+def first_few(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A space, then a sentence with the nearest known name or else the first few."""
     from difflib import get_close_matches
@@ -35,7 +39,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     nearest = get_close_matches(name, longer or names, n=1) or longer
     if nearest:
         return f" Did you mean {nearest[0]!r}?"
-    return f" There are: {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else ""
+    return f" There are: {first_few(names, 20)}." if names else ""
 
 
 def encodable(text: str) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 
 import pytest
 
+GONE = "the controller is gone"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Collected:

@@ -34,7 +34,7 @@ from pytest_skill_engineering.items import (
     uses_evals,
 )
 from pytest_skill_engineering.junit import junit_properties
-from pytest_skill_engineering.link import LINK, Brief
+from pytest_skill_engineering.link import GONE, LINK, Brief
 from pytest_skill_engineering.parameters import parameter_ids
 from pytest_skill_engineering.phases import Phases
 from pytest_skill_engineering.repetitions import iteration_of, nodeid_of
@@ -64,7 +64,7 @@ class Tracker:
             folders={"project": config.rootpath},
             live_if_changed=config.option.aitest_live_if_changed,
         )
-        ask = partial(self._link.ask, if_gone="the controller is gone")
+        ask = partial(self._link.ask, if_gone=GONE)
         recorded = report_option(config, "replay")
         self._runner = Runner(
             briefing, settings, recorded, case_names(config), post=self._link.post, ask=ask
@@ -123,7 +123,7 @@ class Tracker:
     def supervise(self, agent: CopilotEval, own: Harness | None) -> Harness:
         __tracebackhide__ = True
         if self._moment.item is None:
-            return self._runner.supervise(agent, own)
+            return self._runner.supervise(own)
         if own is not None:
             return self.execution.supervise(agent, own)
         opener = self.execution_for_a_run()

@@ -15,11 +15,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from pytest_skill_engineering.link import Link
+from pytest_skill_engineering.link import GONE, Link
 
 _KEY = "aitest"
 _PATIENCE_S = 10
-_GONE = "the controller is gone"
 
 
 class WorkerLink(Link):
@@ -31,7 +30,7 @@ class WorkerLink(Link):
         self._journal: str | None = None
         self._asking = threading.Lock()
         self._answers: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self._channel.setcallback(self._hear, endmarker=("gone", _GONE))
+        self._channel.setcallback(self._hear, endmarker=("gone", GONE))
 
     def post(self, message: object) -> None:
         try:
@@ -48,8 +47,8 @@ class WorkerLink(Link):
                 self._channel.send(("ask", pickle.dumps(message)))
             except OSError:
                 return if_gone
-            if (answer := self._answers.get()) is _GONE:
-                self._answers.put(_GONE)
+            if (answer := self._answers.get()) is GONE:
+                self._answers.put(GONE)
                 return if_gone
         self._journal = getattr(answer, "journal", self._journal)
         return answer
@@ -57,7 +56,7 @@ class WorkerLink(Link):
     def _hear(self, message: tuple[str, Any]) -> None:
         kind, body = message
         if kind != "halt":
-            self._answers.put(pickle.loads(body) if kind == "answer" else _GONE)
+            self._answers.put(pickle.loads(body) if kind == "answer" else GONE)
         if kind != "answer":  # Not on execnet's thread, which must stay free to receive.
             threading.Thread(target=self._halt_and_say_so, args=(body,), daemon=True).start()
 

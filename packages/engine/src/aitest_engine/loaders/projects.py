@@ -13,11 +13,18 @@ from aitest_engine.loaders.files import (
     markdown_files,
     read_text,
 )
-from aitest_engine.loaders.front_matter import read_document
+from aitest_engine.loaders.front_matter import Document, read_document
 from aitest_engine.loaders.load_errors import LoadError, SkillError
 from aitest_engine.loaders.mcp import Servers, load_mcp_config
 from aitest_engine.loaders.plugins import load_plugin
-from aitest_engine.loaders.skills import SKILL_FILE, load_skill, skill_files, skill_from
+from aitest_engine.loaders.skills import (
+    MAX_DESCRIPTION,
+    SKILL_FILE,
+    Skill,
+    load_skill,
+    skill_files,
+    skill_from,
+)
 
 _READ_BY_COPILOT = (".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
 _CODE_OR_IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@(\S*[\w/])", re.DOTALL)
@@ -131,20 +138,20 @@ def _skill_directories(homes: list[Path]) -> list[str]:
                 folders[str(file)] = file.parent
         if home.name == ".claude":
             for file in sorted((home / "commands").glob("*.md")):
-                name = skill_from(read_document(file, forgiving=True), file.stem).name
-                if name not in folders:
-                    folders[name] = _command_as_skill(file)
+                document = read_document(file, forgiving=True)
+                skill = skill_from(document, file.stem)
+                if skill.name not in folders:
+                    folders[skill.name] = _command_as_skill(document, skill)
     return [str(folder) for folder in folders.values()]
 
 
-def _command_as_skill(file: Path) -> Path:
+def _command_as_skill(document: Document, skill: Skill) -> Path:
     """The runtime offers a project's commands as skills, but takes skills only as folders."""
-    document = read_document(file, forgiving=True)
-    skill = skill_from(document, file.stem)
-    fields = {**document.fields, "name": skill.name, "description": skill.description[:1024]}
+    description = skill.description[:MAX_DESCRIPTION]
+    fields = {**document.fields, "name": skill.name, "description": description}
     if "argument-hint" in fields:
         fields["argument-hint"] = document.string("argument-hint")
-    folder = new_folder("loaded-") / file.stem
+    folder = new_folder("loaded-") / skill.file.stem
     folder.mkdir()
     header = json.dumps(fields, ensure_ascii=False)  # JSON is YAML.
     (folder / SKILL_FILE).write_text(f"---\n{header}\n---\n{document.body}\n", encoding="utf-8")

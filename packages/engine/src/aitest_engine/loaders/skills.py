@@ -18,7 +18,7 @@ SKILL_FILE = "SKILL.md"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.: -]{0,63}")
 _NAME_LINE = re.compile(r"""^name:[ \t]*["']?([^"'#\n]+)""", re.MULTILINE)
-_MAX_DESCRIPTION = 1024
+MAX_DESCRIPTION = 1024
 _FIELD_TYPES = {
     **dict.fromkeys(("name", "description", "argument-hint"), str),
     **dict.fromkeys(("user-invocable", "disable-model-invocation"), bool),
@@ -184,8 +184,8 @@ def _problems(document: Document, name: str) -> Iterator[LoadError]:
         rule = "must be at most 64 ASCII letters, digits, spaces and `-_.:`. Rename the skill."
         yield document.error("name", rule)
     description = document.fields.get("description")
-    if isinstance(description, str) and len(description) > _MAX_DESCRIPTION:
-        yield document.error("description", f"is over {_MAX_DESCRIPTION} characters. Shorten it.")
+    if isinstance(description, str) and len(description) > MAX_DESCRIPTION:
+        yield document.error("description", f"is over {MAX_DESCRIPTION} characters. Shorten it.")
     for key, kind in _FIELD_TYPES.items():
         if not isinstance(document.fields.get(key, kind()), kind):
             rule = "text. Put the value in quotes." if kind is str else "true or false, unquoted."

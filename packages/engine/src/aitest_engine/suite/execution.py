@@ -85,7 +85,7 @@ class Verdict:
     """After its body did. `failure` has only the first, which a gate could forgive."""
 
 
-def unfinished(reason: str | None = None) -> str:
+def unfinished(reason: str | None) -> str:
     return f"{UNFINISHED}: {reason}" if reason else UNFINISHED
 
 

@@ -54,7 +54,7 @@ class InProcess:
         if execution := self.current_execution():
             return execution.supervise(agent, own)
         if own is not None:
-            return self._runner.supervise(agent, own)
+            return self._runner.supervise(own)
         if self._open_on_other_threads():
             self._add_error(_WHOSE_RUN)
         return self._outside.harness(agent)

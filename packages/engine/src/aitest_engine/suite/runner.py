@@ -31,9 +31,9 @@ class Runner:
         ask: Callable[[Spent], Any],
     ) -> None:
         """`post` and `ask` reach `Suite.receive` from any thread. `ask` waits for its answer."""
-        self._post, self.settings = post, replace(settings, for_recording=briefing.is_recording)
+        self._post, self._settings = post, replace(settings, for_recording=briefing.is_recording)
         self._recording = Recording(recorded) if recorded else None
-        self.names = names
+        self._names = names
         self._purse = Purse(
             runner=self,
             spend=ask if briefing.has_budget else None,
@@ -46,7 +46,7 @@ class Runner:
 
     def begin(self, case: Case, properties: list[tuple[str, Any]]) -> Execution:
         """`properties` is the list to which the test adds its own."""
-        settings, slot = self.settings, self.names.slot(case.name, case.iteration)
+        settings, slot = self._settings, self._names.slot(case.name, case.iteration)
         if self._recording:
             settings = replace(settings, replay=self._recording.replay(*slot))
         return Execution(case, slot, settings, self.redactor, self._post, self._purse, properties)
@@ -55,15 +55,15 @@ class Runner:
         self, case: Case, sham: Sham, mimicked: list[EvalResult], properties: list[tuple[str, Any]]
     ) -> Execution:
         """An execution against a sham model. It is not saved, and nothing in it can go live."""
-        settings = replace(self.settings, replay=Replay(mimicked), live_if_changed=False)
+        settings = replace(self._settings, replay=Replay(mimicked), live_if_changed=False)
         purse = replace(self._purse, spend=None, counts_cost=False, is_for_a_replay=True)
         case = replace(case, sham=sham, is_saved=False)
-        slot = self.names.slot(case.name, case.iteration)
+        slot = self._names.slot(case.name, case.iteration)
         return Execution(case, slot, settings, self.redactor, self._post, purse, properties)
 
     def recording_of(self, fixture: str) -> Replay | None:
         return self._recording.of_fixture(fixture) if self._recording else None
 
-    def supervise(self, agent: CopilotEval, own: Harness | None) -> Harness:
+    def supervise(self, own: Harness | None) -> Harness:
         """A run that no execution saves still cannot spend in a replay, or past the budget."""
         return paying_from(self._purse, own or Harness())

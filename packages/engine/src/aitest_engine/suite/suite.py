@@ -76,7 +76,7 @@ class Suite:
             if not isinstance(report, SuiteReport | None):
                 raise TypeError(f"{option} must be a SuiteReport. Use load_suite_report(path).")
         refuse_a_recording(baseline, "a baseline")
-        self.name, self._root = name, Path(root).absolute()
+        self._root = Path(root).absolute()
         self.destination = Destination(path, self._root)
         self._recording = None
         if record is not None:  # Only then imported, so that other commands start sooner.

@@ -47,11 +47,11 @@ class Gates:
         executions: Iterable[SavedExecution],
         suite_minimum: Decimal | None,
         *,
-        models: Sequence[str] = (),
-        without_runs: Mapping[str, str] | None = None,
+        models: Sequence[str],
+        without_runs: Mapping[str, str],
     ) -> None:
         """`without_runs` has the percentage of each gated case that was due, and saved nothing."""
-        self.all = [Gate(case, Decimal(rate), 0, 0) for case, rate in (without_runs or {}).items()]
+        self.all = [Gate(case, Decimal(rate), 0, 0) for case, rate in without_runs.items()]
         self._forgiven: set[str | None] = set()
         self.suite_is_idle = False
         """True if each counted execution has a gate of its own, so that those decide alone."""

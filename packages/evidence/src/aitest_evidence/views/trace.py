@@ -21,11 +21,10 @@ def titled_traces(results: Sequence[EvalResult]) -> Iterator[tuple[str, str]]:
         result = redacted(result)
         name = TestReport(name="", outcome="failed", eval_result=result).eval_name
         place = f" {number} of {len(results)}" if len(results) > 1 else ""
-        yield f"aitest run{place}: {_brief(name)}, {result.source}", trace(result)
+        yield f"aitest run{place}: {_brief(name)}, {result.source}", _trace(result)
 
 
-def trace(result: EvalResult) -> str:
-    result = redacted(result)
+def _trace(result: EvalResult) -> str:
     prompt = next((turn.content for turn in result.turns if turn.role == "user"), None)
     calls = [
         _describe_call(call, subagent)

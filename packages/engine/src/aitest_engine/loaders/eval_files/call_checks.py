@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from aitest_engine.loaders.eval_files.observed import Observed
 from aitest_engine.loaders.eval_files.patterns import Pattern, Undecided
 from aitest_evidence import ToolCall
+from aitest_evidence.text import first_few
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,5 +105,4 @@ def _each_gets_its_own(choices: list[list[int]]) -> bool:
 
 
 def _names(seen: Observed) -> str:
-    names = [call.name for call in seen.calls]
-    return f"[{', '.join(names[:30])}{', ...' * (len(names) > 30)}]"
+    return f"[{first_few([call.name for call in seen.calls], 30)}]"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from aitest_engine.loaders.eval_files.observed import Observed, file_text
 from aitest_engine.loaders.eval_files.patterns import Pattern, Undecided
+from aitest_evidence.text import first_few
 
 Check = Callable[[Observed], str | None]
 Measure = Callable[[Observed], float | None]
@@ -69,8 +70,7 @@ def in_a_file(
         texts = (text.replace("\r\n", "\n") for text in texts)
     if sought.is_in_any(texts) == wanted:
         return None
-    names = ", ".join(file.name for file in files[:5]) + ", ..." * (len(files) > 5)
-    return f"it is {'not ' * wanted}in {names}"
+    return f"it is {'not ' * wanted}in {first_few([file.name for file in files], 5)}"
 
 
 def no_file_changed(seen: Observed) -> str | None:

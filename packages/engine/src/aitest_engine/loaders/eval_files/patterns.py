@@ -32,8 +32,8 @@ class Pattern:
     def compile(self) -> regex.Pattern[str]:
         return _compiled(self)
 
-    def is_in(self, *texts: str) -> bool:
-        return self.is_in_any(texts)
+    def is_in(self, text: str) -> bool:
+        return self.is_in_any([text])
 
     def is_in_any(self, texts: Iterable[str]) -> bool:
         compiled, remaining = self.compile(), PATIENCE_S
