@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 def _aitest_tracker(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 ) -> Tracker:
+    # It asks for `tmp_path_factory` so that the watch sees it, and runs get their folders there.
     tracker: Tracker = pytestconfig.pluginmanager.getplugin("aitest-watch").tracker
     tracker.prepare()
     return tracker
@@ -48,6 +49,7 @@ def copilot_session(_aitest_tracker: Tracker) -> SessionOpener:
 @pytest.fixture
 def ab_run(_aitest_tracker: Tracker, tmp_path: Path) -> AbRun:
     """`await ab_run(baseline, treatment, prompt)` runs and records two agents, each in a copy."""
+    # It asks for `tmp_path` so that the watch sees it, and the copies go there.
     return _of_the_running_test(_aitest_tracker, "compare")  # type: ignore[no-any-return]
 
 

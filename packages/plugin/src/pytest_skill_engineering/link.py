@@ -61,7 +61,7 @@ class Link:
         self._deliver(message)
 
     def ask(self, message: object, if_gone: object = None) -> Any:
-        """Post it, and wait for its answer."""
+        """Post it, and wait for its answer. Without a controller, that is `if_gone`."""
         return self._deliver(message)
 
     def halt(self, reason: str) -> None:

@@ -14,7 +14,7 @@ from aitest_engine.loaders.plugins import Plugin, load_plugin
 from aitest_engine.loaders.skills import skill_files
 
 EVALS = re.compile(r"(tests[/\\])?(evals|evals?\.(json|ya?ml))(?=[/\\]|$)", re.IGNORECASE)
-"""The start of a path in a skill's folder."""
+"""Matches the start of a path, from a skill's folder, that leads to its evals."""
 
 
 def folders_under_test(agent: AgentConfig, plugins: Collection[Plugin]) -> set[Path]:

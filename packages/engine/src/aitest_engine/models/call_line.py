@@ -39,7 +39,7 @@ class CallLine:
     def __init__(self, message: MessageInFlight) -> None:
         self._message = message
         self._calls: dict[ev.CallKey, _Call] = {}
-        # The latest writer and the calls since. It has waited for all before it, so no other need.
+        # Only the latest writer and the calls since, as that writer waits for all before it.
         self._writers: list[_Call] = []
         self._readers: list[_Call] = []
         message.log.follow(self._take)

@@ -313,8 +313,8 @@ class Execution:
             fixture, replay = self._fixture
             run = _Run(pending, len(self._runs), self._entry_fields()[0] | {"fixture": fixture})
             self._runs.append(run)
-            # A recording of schema 4.1 has a fixture's runs among those of a test.
             sham = None if replay else self.case.sham
+            # A recording of schema 4.1 has a fixture's runs among those of a test.
             replay = replay or self.settings.replay
             recorded = replay.take(role, pending.prompt.text) if replay else None
             return Ticket(

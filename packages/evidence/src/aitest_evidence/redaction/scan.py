@@ -28,7 +28,7 @@ _STRUCTURAL = frozenset(
     execution_id conversation_id redactions input_digests sha256 instructions_sha256 started_at
     finish_reason schema_version timestamp""".split()  # noqa: SIM905
 )
-# Both together are well within Python's default recursion limit. The runtime stops at 4 subagents.
+# With MAX_VALUE_DEPTH, well within Python's default recursion limit. The runtime nests only 4.
 _MAX_SUBAGENT_DEPTH = 25
 _TOO_DEEP = f"nested more than {MAX_VALUE_DEPTH} levels deep"
 _CASE_NAMES = ("name", "nodeid", "parameters")

@@ -40,7 +40,7 @@ def instruction_texts(result: EvalResult) -> list[str]:
 
 
 def system_prompt_of(instruction_texts: list[str]) -> str:
-    """One that has nothing else."""
+    """A system prompt with these instruction files' texts, and nothing else."""
     return "".join(_BEFORE_A_FILE + text + _AFTER_A_FILE for text in instruction_texts)
 
 

@@ -26,12 +26,12 @@ _FEW_VALUES = 50
 
 
 class StartingFiles:
-    """The first few are read at once, since the run may change them. The rest are when needed."""
+    """The first few are read at once, since the run may change them, and the rest on demand."""
 
     def __init__(
         self, folders: Mapping[str, str], after: float, before: float, recorded: Span | None
     ) -> None:
-        """Only a file that was last written between `after` and `before` is one."""
+        """A file counts only if it was last written between `after` and `before`."""
         self._after, self._before, self._recorded = after, before, recorded
         roots = dict.fromkeys(path for name, path in folders.items() if name not in _OTHER_FOLDERS)
         self._unlisted = _files_under(map(Path, roots))

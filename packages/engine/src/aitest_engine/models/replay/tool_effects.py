@@ -35,7 +35,7 @@ def _effect(declared: Mapping[str, Any]) -> str:
 
 
 def read_only_tools(recorded: EvalResult) -> dict[str, bool]:
-    """For each MCP tool that was called, whether it was. Each request for permission says so."""
+    """For each MCP tool that was called, whether its request for permission said read-only."""
     requests = (each.request for each in recorded.permissions or () if each.kind == "mcp")
     return {str(r.get("toolName")): bool(r["readOnly"]) for r in requests if "readOnly" in r}
 
