@@ -50,6 +50,7 @@ def test_small_drops_in_many_cases_are_a_regression_of_the_suite():
 
 FAILURE = [ev.ModelFailure(model="small", status_code=500, message="Down.")]
 RESET = [ev.ModelFailure(model="small", status_code=None, message='"Connection reset"')]
+SILENT = [ev.ModelFailure(model="small", status_code=None, message=None)]
 REFUSAL = [ev.ModelFailure(model="small", status_code=400, message="Invalid schema for function.")]
 
 
@@ -67,6 +68,7 @@ REFUSAL = [ev.ModelFailure(model="small", status_code=400, message="Invalid sche
         ({"stop_reason": "execution_error", "model_failures": FAILURE + REFUSAL}, True),
         ({"stop_reason": "execution_error", "model_failures": FAILURE, "error": "Lost."}, True),
         ({"stop_reason": "execution_error", "model_failures": RESET, "error": "Lost."}, True),
+        ({"stop_reason": "execution_error", "model_failures": SILENT, "error": "Lost."}, True),
         (
             {
                 "stop_reason": "execution_error",

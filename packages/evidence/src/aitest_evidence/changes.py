@@ -141,7 +141,8 @@ def _provider_failed(result: EvalResult) -> bool:
     last = result.model_failures[-1]
     if (status := last.status_code) is None:
         # The message is quoted as JSON, so its later parts may have escapes.
-        return (last.message or "").strip('"')[:40] in error
+        start = (last.message or "").strip('"')[:40]
+        return bool(start) and start in error
     return names_status(error, status) and (status in _UNAVAILABLE or status >= 500)
 
 
