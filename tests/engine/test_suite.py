@@ -228,6 +228,25 @@ async def test_a_baseline_of_other_names_fails(path):
     assert suite.verdict().objections == ["the baseline has nothing to compare"]
 
 
+def test_the_sides_of_a_case_on_two_models_are_told_apart(path):
+    def entry(model):
+        return SavedEntry(
+            name="case",
+            outcome="passed",
+            model=model,
+            execution_id=model,
+            properties={"baseline_verification": model == "one"},
+            eval_result=make_result(run_id=model, source="live", comparison_role="baseline"),
+        )
+
+    with Suite("lamp", path) as suite:
+        suite.include([build_suite_report(map(entry, ["one", "two"]), "shard")])
+    sides = [line for line in suite.summary().splitlines() if ", baseline" in line]
+    assert [side.split()[0] for side in sides] == ["1/1", "0/1"]
+    assert "case on one, baseline" in sides[0]
+    assert "case on two, baseline" in sides[1]
+
+
 def test_passes_on_incomplete_evidence_are_named(path):
     def entry(number):
         result = make_result(run_id=str(number), capture_errors=["The agent read the answers."])

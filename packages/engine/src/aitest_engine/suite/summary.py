@@ -347,11 +347,13 @@ def _rate(passes: int, executions: int) -> str:
 def _sides(report: SuiteReport) -> Iterator[str]:
     if sides := side_rates(report.tests):
         yield "each side of a comparison, by the test's own checks:"
+    names = Counter((side.name, side.role) for side in sides)
     for side in sides:
+        model = f" on {side.model}" * (names[side.name, side.role] > 1)
         tokens, cost = _use(side.results)
         unchecked = f", {side.unchecked} more with no check" * bool(side.unchecked)
         use = f"(tokens {tokens}, cost {cost}{unchecked})"
-        yield f"{_rate(side.passes, side.checked)}  {side.name}, {side.role}  {use}"
+        yield f"{_rate(side.passes, side.checked)}  {side.name}{model}, {side.role}  {use}"
 
 
 def _triggers(report: SuiteReport) -> Iterator[str]:
