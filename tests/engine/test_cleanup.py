@@ -123,6 +123,18 @@ async def test_a_dead_or_frozen_runtime_is_replaced(serve, tmp_path, blow, reaso
     assert_whole(await run_copilot(served(serve([say("Back.")])), "Go."))
 
 
+async def test_a_runtime_that_garbles_its_output_is_replaced(tmp_path):
+    def garble() -> None:
+        runtime = int((tmp_path / "runtime").read_text())
+        Path(f"/proc/{runtime}/fd/1").write_bytes(b"Not a message.\n")
+
+    assert_whole(await play(shell("echo $PPID > runtime"), working_directory=tmp_path))
+    result = await play(call("garble"), tools=[garble])
+    assert result.stop_reason == "execution_error"
+    assert "could not be read" in result.error
+    assert_whole(await play())
+
+
 async def test_a_long_message_to_a_frozen_runtime_holds_nothing_up(tmp_path):
     was_frozen = []
 

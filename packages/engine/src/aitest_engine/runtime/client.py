@@ -91,6 +91,8 @@ class Client(CopilotClient):
     ) -> None:
         self._listeners: dict[str, Listener] = {}
         self._started_process = process
+        self._pipes = pipes.Pipes(process) if pipes.ARE_AVAILABLE else None
+        self.is_lost = False
         self._engine_loop = asyncio.get_running_loop()
         self._further_options: dict[str, dict[str, Any]] = {}
         self._want_all_events: set[str] = set()
@@ -161,12 +163,11 @@ class Client(CopilotClient):
         self._process = self._cli_process = self._started_process
 
     async def _connect_via_stdio(self) -> None:
-        on_the_loop = pipes.Pipes(self._started_process) if pipes.ARE_AVAILABLE else None
         await super()._connect_via_stdio()
         assert self._client is not None
-        if on_the_loop:
-            await on_the_loop.connect(self._client._handle_message)
-            write = partial(on_the_loop.send, self._client._send_message)
+        if self._pipes:
+            await self._pipes.connect(self._client._handle_message)
+            write = partial(self._pipes.send, self._client._send_message)
             self._client._send_message = write  # type: ignore[method-assign]
         to_sdk = self._client.notification_handler
         assert to_sdk is not None
@@ -191,7 +192,9 @@ class Client(CopilotClient):
 
     def _handle_connection_close(self) -> None:
         super()._handle_connection_close()
-        cause = (self._client and self._client._process_exit_error) or "its connection closed"
+        self.is_lost = True
+        exit_error = self._client and self._client._process_exit_error
+        cause = (self._pipes and self._pipes.fault) or exit_error or "its connection closed"
         self._engine_loop.call_soon_threadsafe(self._tell_listeners, cause)
 
     def _tell_listeners(self, cause: str) -> None:

@@ -11,7 +11,7 @@ import os
 import subprocess
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack
 from typing import IO, Any, cast
 
 ARE_AVAILABLE = os.name != "nt"
@@ -45,29 +45,36 @@ class Pipes:
         self._stdin, self._stdout = process.stdin, process.stdout
         self._for_the_sdk = _SilentOutput()
         process.stdout = cast("IO[bytes]", self._for_the_sdk)
+        self.fault: str | None = None
+        """Why the connection ended, if the runtime itself did not end."""
 
     async def connect(self, receive: Callable[[Message], None]) -> None:
         loop, output = asyncio.get_running_loop(), asyncio.StreamReader()
-        # A descriptor of its own, since another thread closes the process's when it is killed.
-        stdin = os.fdopen(os.dup(self._stdin.fileno()), "wb", buffering=0)
-        self._input, _ = await loop.connect_write_pipe(asyncio.Protocol, stdin)
-        pipe, _ = await loop.connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(output), self._stdout
-        )
-        self._reading = loop.create_task(self._read(pipe, output, receive))
+        with ExitStack() as opened:
+            opened.callback(self._for_the_sdk.close)
+            pipe, _ = await loop.connect_read_pipe(
+                lambda: asyncio.StreamReaderProtocol(output), self._stdout
+            )
+            opened.callback(pipe.close)
+            # A descriptor of its own, since another thread closes the process's when it is killed.
+            stdin = os.fdopen(os.dup(self._stdin.fileno()), "wb", buffering=0)
+            self._input, _ = await loop.connect_write_pipe(asyncio.Protocol, stdin)
+            opened.callback(self._input.close)
+            self._reading = loop.create_task(self._read(output, receive, opened.pop_all()))
 
     async def _read(
-        self,
-        pipe: asyncio.ReadTransport,
-        output: asyncio.StreamReader,
-        receive: Callable[[Message], None],
+        self, output: asyncio.StreamReader, receive: Callable[[Message], None], opened: ExitStack
     ) -> None:
-        # As in the SDK, output that is no message ends the connection just as its end does.
-        with closing(self._for_the_sdk), closing(self._input), closing(pipe), suppress(Exception):
-            while True:
-                length = int((await output.readline()).removeprefix(_HEADER))
-                await output.readline()
-                receive(json.loads(await output.readexactly(length)))
+        with opened:
+            try:
+                while header := await output.readline():
+                    length = int(header.removeprefix(_HEADER))
+                    await output.readline()
+                    receive(json.loads(await output.readexactly(length)))
+            except asyncio.IncompleteReadError:
+                pass  # It ended in the middle of a message.
+            except Exception as error:  # As in the SDK, this ends the connection.
+                self.fault = f"it wrote something that could not be read ({type(error).__name__})"
 
     async def send(self, sdk_send: Callable[[Message], Awaitable[None]], message: Message) -> None:
         """It never blocks: asyncio keeps what a frozen runtime does not read."""

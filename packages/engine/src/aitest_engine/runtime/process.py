@@ -142,7 +142,9 @@ class Runtime:
 
     @property
     def is_usable(self) -> bool:
-        return not self._failure and (self._process is None or self._process.poll() is None)
+        if self._failure or (self._client and self._client.is_lost):
+            return False
+        return self._process is None or self._process.poll() is None
 
     async def end(self) -> list[str]:
         self._starting.cancel()
