@@ -81,3 +81,28 @@ def test_wider_fixtures_live_and_end_as_without_the_challenge(tmp_path):
     assert wider == ["+session", "+module a", "-module a", "+module b", "-module b", "-session"]
     assert "2 passed" in run.output
     assert run.summary[-1] == "verdict: FAILED (a test passed without the work being done)"
+
+
+COMPLAINTS = """
+import pytest
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item):
+    item.config.complaints = []
+    yield
+    assert not item.config.complaints
+"""
+
+
+def test_the_shams_hide_no_error_and_no_weakness(tmp_path):
+    project = Project(tmp_path, "disturbed", conftest=COMPLAINTS)
+    recorded = project.run("--aitest-record=recording.json")
+    run = project.run(REPLAY, "--aitest-challenge")
+    for each in (recorded, run):
+        assert [entry.outcome for entry in each.report.tests[:4]] == ["failed"] * 2 + ["passed"] * 2
+    assert run.output.count("The sham models ran with this test's wider fixtures") == 2
+    named = [line.partition("::TestWeak::")[2] for line in run.summary if "::TestWeak" in line]
+    assert named == [
+        "test_with_a_cleanup_that_works_once: IndexError: pop from empty list",
+        "test_with_a_cleanup_that_skips",
+    ]

@@ -17,6 +17,12 @@ from pytest_skill_engineering.held_fixtures import HeldFixtures
 from pytest_skill_engineering.link import LINK
 from pytest_skill_engineering.watch import Watch
 
+_TIME_LIMIT = pytest.StashKey[object]()
+_SHARED_WITH_SHAMS = (
+    "The sham models ran with this test's wider fixtures, and may have changed them. If that caused"
+    " this error, mark the test aitest(challenge=False)."
+)
+
 
 class Challenge:
     """The shams run in the middle of the test's teardown: after that of its own fixtures, and
@@ -27,13 +33,14 @@ class Challenge:
         self._watch = watch
         self._fixtures: HeldFixtures | None = None
         self._mimicked: list[EvalResult] = []
+        self._crash_in_cleanup: str | None = None
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_teardown(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None]:
         __tracebackhide__ = True
-        if self._watch.is_in_a_sham:
+        if self._fixtures:  # This is a sham's teardown, or the rest of the test's.
             return (yield)
         self._fixtures, self._mimicked = HeldFixtures(item, nextitem), []
         with self._fixtures.held_if(lambda: self._choose_runs(item)):
@@ -55,25 +62,56 @@ class Challenge:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        fixtures = self._fixtures if call.when == "teardown" else None
-        if fixtures and fixtures.are_held:
-            self._fixtures = None
-            if call.excinfo is None:
-                self._try_the_shams(item, fixtures)
-            fixtures.release(call)
+        if call.when == "teardown" and self._watch.is_in_a_sham:
+            is_a_check = (AssertionError, pytest.fail.Exception, pytest.skip.Exception)
+            if call.excinfo and not call.excinfo.errisinstance(is_a_check):
+                self._crash_in_cleanup = call.excinfo.exconly()
+        elif call.when == "teardown" and self._fixtures:
+            try:
+                if self._fixtures.are_held:
+                    self._finish_teardown(item, call, self._fixtures)
+            finally:
+                self._fixtures = None
         return (yield)
+
+    def _finish_teardown(
+        self, item: pytest.Item, call: pytest.CallInfo[None], fixtures: HeldFixtures
+    ) -> None:
+        own_error = call.excinfo
+        if own_error:
+            has_passed = own_error.errisinstance((pytest.skip.Exception, pytest.xfail.Exception))
+            self._mimicked = self._choose_runs(item) if has_passed else []
+        if self._mimicked:
+            self._try_the_shams(item, fixtures)
+            _restart_time_limit(item)
+        fixtures.release(call)
+        if self._mimicked and call.excinfo is not own_error:
+            item.add_report_section("teardown", "aitest", _SHARED_WITH_SHAMS)
 
     def _try_the_shams(self, item: pytest.Item, fixtures: HeldFixtures) -> None:
         survived, obstacle = [], None
         for sham in SHAMS:
+            _restart_time_limit(item)
+            self._crash_in_cleanup = None
             with self._watch.against(sham, self._mimicked):
-                reports = fixtures.run_again()
-                cause = _obstacle(self._watch.tracker.execution, reports)
+                *test, teardown = reports = fixtures.run_again()
+                has_passed = all(report.passed for report in test)
+                # Such a crash fails the test, but no check has caught the sham.
+                crash = self._crash_in_cleanup if has_passed else None
+                cause = _obstacle(self._watch.tracker.execution, reports, crash)
             if cause:
                 obstacle = obstacle or cause
-            elif all(report.passed for report in reports):
+            elif has_passed and not teardown.failed:
                 survived.append(sham)
         self._post(item, tuple(survived), obstacle)
+
+    @pytest.hookimpl(wrapper=True, optionalhook=True)
+    def pytest_timeout_set_timer(
+        self, item: pytest.Item, settings: Any
+    ) -> Generator[None, Any, Any]:
+        if not settings.func_only:
+            item.stash[_TIME_LIMIT] = settings
+        return (yield)
 
     def _post(
         self, item: pytest.Item, survived: tuple[Sham, ...] | None, obstacle: str | None = None
@@ -92,12 +130,22 @@ class Challenge:
         return value
 
 
-def _obstacle(execution: Execution, reports: list[pytest.TestReport]) -> str | None:
+def _restart_time_limit(item: pytest.Item) -> None:
+    """pytest-timeout's, which a sham would otherwise share with the test, and end by failing."""
+    if _TIME_LIMIT in item.stash:
+        item.config.hook.pytest_timeout_cancel_timer(item=item)
+        item.config.hook.pytest_timeout_set_timer(item=item, settings=item.stash[_TIME_LIMIT])
+
+
+def _obstacle(
+    execution: Execution, reports: list[pytest.TestReport], crash_in_cleanup: str | None
+) -> str | None:
     """What kept the test from its sham, if anything did."""
     results, drift = execution.own_results, execution.drift()
-    if any(result.turns for result in results) and not drift:
+    if any(result.turns for result in results) and not (drift or crash_in_cleanup):
         return None
     crashes = (getattr(report.longrepr, "reprcrash", None) for report in reports)
-    causes = [drift, *(r.error for r in results), *(c and c.message for c in crashes)]
+    causes = [drift, crash_in_cleanup, *(r.error for r in results)]
+    causes += (crash and crash.message for crash in crashes)
     cause = next(filter(None, causes), "it made no run")
     return execution.redactor.text(cause).partition("\n")[0][:200]

@@ -15,9 +15,6 @@ import pytest
 from _pytest.logging import caplog_records_key
 from _pytest.runner import get_reraise_exceptions, runtestprotocol
 
-# Other plugins have seen this teardown, and may count on one for each set-up.
-_PYTESTS_OWN = ("runner", "capturemanager", "logging-plugin")
-
 
 class HeldFixtures:
     """The wider fixtures of one test."""
@@ -49,6 +46,8 @@ class HeldFixtures:
         item = self._item
         before = dict(vars(item))
         item.user_properties, item._report_sections = list(item.user_properties), []
+        item.own_markers, item.stash = list(item.own_markers), pytest.Stash()
+        item.stash._storage.update(before["stash"]._storage)
         if "_request" in before:
             vars(item)["_request"] = False
         if "execution_count" in before:  # Or pytest-rerunfailures would prepare for a rerun.
@@ -63,17 +62,17 @@ class HeldFixtures:
             vars(item).update(before)
 
     def release(self, teardown: pytest.CallInfo[None]) -> None:
-        """Tear down those that the next test does not share, as the rest of `teardown`."""
-        item, plugins = self._item, self._item.config.pluginmanager
-        others = [plugin for name, plugin in plugins.list_name_plugin() if name not in _PYTESTS_OWN]
-        hook = plugins.subset_hook_caller("pytest_runtest_teardown", others)
+        """Tear down those that the next test does not share, as the rest of `teardown`.
+
+        Other plugins see this as a second teardown, since some of them look for errors in it.
+        """
+        item = self._item
         item.stash[caplog_records_key] = {}  # A set-up makes it, and each teardown deletes it.
         ends_the_session = get_reraise_exceptions(item.config)
 
         def tear_down() -> None:
-            __tracebackhide__ = True
             try:
-                hook(item=item, nextitem=self._nextitem)
+                item.ihook.pytest_runtest_teardown(item=item, nextitem=self._nextitem)
             except BaseException as error:
                 if teardown.excinfo is None or isinstance(error, ends_the_session):
                     raise

@@ -35,8 +35,8 @@ Line = tuple[str, bool]
 
 _MOST_NAMED = 10
 _NOT_CHALLENGED = (
-    "NOT CHALLENGED: run again, these did not get as far as the sham model. Make each repeatable,"
-    " with its fixtures, or mark it aitest(challenge=False):"
+    "NOT CHALLENGED: run again, these failed for a cause other than the sham model. Make each"
+    " repeatable, with its fixtures, or mark it aitest(challenge=False):"
 )
 _SHAM_FINDINGS = {
     "idle": 'WEAK: these pass when the model makes no call and says "Done." (idle). Check the state'
