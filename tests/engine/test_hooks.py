@@ -95,6 +95,19 @@ async def test_a_fault_of_ours_in_a_hook_stops_the_message(
     assert not any("4711" in each.text for each in server.requests[-1].messages)
 
 
+async def test_a_prompt_whose_hook_raised_never_reaches_the_model(serve):
+    def scrub(given, _context):
+        if "4711" in given["prompt"]:
+            raise ValueError("It cannot be scrubbed.")
+
+    server = serve(lambda _: say("Done."))
+    async with open_session(served(server, hooks={"on_user_prompt_submitted": scrub})) as chat:
+        failed = savable(await chat.send("My number is 4711."))
+        assert (failed.stop_reason, server.requests) == ("execution_error", [])
+        assert_whole(await chat.send("Go on."))
+    assert not any("is 4711" in each.text for each in server.requests[-1].messages)
+
+
 async def test_the_hook_after_a_broken_call_may_overtake_its_reply(monkeypatch):
     """The runtime does this now and then, on a busy machine."""
     receive, after_call, held, overtaken = Message.receive, ToolHooks._after_call, [], []

@@ -93,7 +93,7 @@ class ToolHooks:
         message.stop(RunStopped("execution_error", cause))
         if name == "on_user_prompt_submitted":
             await message.hold_prompt_if_stopped(agent_id)
-            return {"decision": "block", "reason": cause}
+            return _block(cause)
         if name == "on_pre_tool_use":
             message.log.note(ev.Refused(given.get("toolCallId", ""), cause), agent_id)
             await message.hold()
@@ -144,8 +144,10 @@ class ToolHooks:
             failure = f"returned {error}"
         if name == "on_pre_tool_use":
             return _deny(f"the hook {failure}")
-        message.stop(RunStopped("execution_error", f"The hook {name} {failure}"))
-        return {}
+        cause = f"The hook {name} {failure}"
+        message.stop(RunStopped("execution_error", cause))
+        # Or the conversation's next message would show the model what the hook was to change.
+        return _block(cause) if name == "on_user_prompt_submitted" else {}
 
     async def _before_prompt(self, given: dict[str, Any], context: Any) -> dict[str, Any]:
         message = self._message_in_flight()
@@ -240,6 +242,10 @@ class ToolHooks:
 
 def _deny(reason: str) -> dict[str, Any]:
     return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+
+
+def _block(reason: str) -> dict[str, Any]:
+    return {"decision": "block", "reason": reason}
 
 
 def _completion(call_id: str, after_call: Mapping[str, Any]) -> ev.ToolCompleted:
