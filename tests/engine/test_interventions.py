@@ -5,6 +5,7 @@ import pytest
 from aitest_engine import CopilotEval, Fault, Suite, run_copilot
 from aitest_engine.testing import call, say
 from aitest_engine.wire.messages import Reply
+from aitest_evidence import load_suite_report
 from support.hosted import HostedCopilot
 from support.model_server import WIRES, HttpError
 from support.probe_server import probe
@@ -130,6 +131,17 @@ async def test_no_trigger_test_passes_without_the_description(serve, skills, tmp
             await execution.skill_trigger(agent, "refunds", "It leaks.", expected=expected)
     assert "never offered its description" in execution.verdict.error
     assert "(1 more did not show it)" in suite.summary()
+
+
+async def test_a_replay_is_no_sample_of_a_trigger(serve, skills, tmp_path):
+    agent, recorded = served(serve([TAKE]), skill_directories=[skills]), None
+    for path in (tmp_path / "live.json", tmp_path / "replay.json"):
+        with Suite("triggers", path, replay=recorded) as suite:
+            async with suite.execution("case") as execution:
+                await execution.skill_trigger(agent, "refunds", "It leaks.", expected=True)
+        assert suite.passed, suite.summary()
+        assert ("refunds, where it should" in suite.summary()) is (recorded is None)
+        recorded = load_suite_report(path)
 
 
 async def test_a_slash_command_starts_its_skill(serve, skills):

@@ -24,7 +24,7 @@ from aitest_evidence.text import excerpt
 from aitest_evidence.totals import known_part
 from aitest_evidence.views.executions import SavedExecution, by_case, executions_of, is_finished
 from aitest_evidence.views.gates import Gates
-from aitest_evidence.views.rates import interval, side_rates
+from aitest_evidence.views.rates import interval, samples, side_rates
 from aitest_evidence.views.tool_use import never_called
 
 if TYPE_CHECKING:
@@ -358,7 +358,7 @@ def _sides(report: SuiteReport) -> Iterator[str]:
 
 def _triggers(report: SuiteReport) -> Iterator[str]:
     found: dict[str, dict[bool, list[object]]] = {}
-    for execution in (each for each in executions_of(report.tests) if each.counts):
+    for execution in samples(report.tests):
         for name, value in execution.entries[0].properties:
             if name == TRIGGER_PROPERTY and isinstance(value, dict):
                 skill = str(value.get("skill")) + f" on {execution.chosen_model}" * bool(
