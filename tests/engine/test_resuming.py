@@ -5,7 +5,9 @@ import shutil
 import pytest
 
 from aitest_engine import CopilotEval, Suite
-from aitest_engine.suite.names import CaseNames
+from aitest_engine.suite.destination import Destination
+from aitest_engine.suite.names import CaseNames, secrets_behind
+from aitest_engine.suite.recording_file import RecordingFile
 from aitest_engine.testing import ScriptedModel, Usage, say
 from aitest_evidence import (
     Journal,
@@ -16,7 +18,7 @@ from aitest_evidence import (
 )
 from aitest_evidence import TestReport as SavedEntry
 from aitest_evidence.report import Remainder
-from aitest_evidence.views.due import veiled
+from aitest_evidence.views.due import key_of, veiled, without_digest
 from support.evidence import make_result
 from support.pytest_project import git
 
@@ -55,7 +57,7 @@ async def test_it_is_incomplete_until_all_that_was_due_has_run(path):
     for selection, left in (("", "bc"), ("a", "bc"), ("b", "c")):
         passed, report = await attempt(path, selection, min_pass_rate=0)
         assert (passed, report.complete) == (False, False)
-        assert report.remainder.executions == sorted(veiled((name, 1) for name in left))
+        assert report.remainder.executions == [(name, 1) for name in left]
     passed, report = await attempt(path, "c")
     assert (passed, report.complete, report.errors, report.remainder) == (True, True, [], None)
 
@@ -74,7 +76,7 @@ async def test_a_journal_says_what_was_due_and_what_went_wrong(path, tmp_path):
             await execution.run(CopilotEval(provider=ScriptedModel([say("Yes.")])), "Go.")
             execution.record_property("ids", {1})
         shutil.copy(suite.destination.journal, tmp_path)
-    assert (await attempt(path, "a"))[1].remainder.executions == [*veiled([("b", 1)])]
+    assert (await attempt(path, "a"))[1].remainder.executions == [("[#3e23e8160039]", 1)]
     passed, report = await attempt(path, "ab")
     assert (passed, report.complete) == (False, True)
     assert [error.partition(": $")[0][:17] for error in report.errors] == ["a: property 'ids'"]
@@ -99,13 +101,78 @@ async def test_a_case_that_is_only_due_keeps_an_agents_secret_and_is_resumed(pat
     assert SECRET not in path.read_text(encoding="utf-8")
 
 
-async def test_a_case_with_an_agents_secret_is_resumed_but_not_counted_twice_unnoticed(path):
-    names = ["a", f"case[{SECRET}]"]
-    assert not (await attempt(path, names, secrets=[SECRET], max_tokens=10))[0]
-    assert (await attempt(path, names, secrets=[SECRET]))[0]
-    passed, report = await attempt(path, names, secrets=[SECRET])
-    assert not passed
-    assert report.errors[0].startswith("case[[REDACTED:secrets.0]] could not be matched")
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("t.py::test_it", "t.py::test_it"),
+        ("t.py::test_it[gpt-5]", "t.py::test_it[gpt-5]"),
+        (f"t.py::test_it[gpt-5-mini-{SECRET}]", "t.py::test_it[gpt-5-mini]"),
+        (f"t.py::test_it[{SECRET}-gpt-5]", "t.py::test_it[gpt-5]"),
+        ("t.py::test_it[gpt-50]", "t.py::test_it"),
+    ],
+)
+def test_a_case_that_has_not_started_shows_its_function_and_model(name, shown):
+    slot = veiled((name, 2), ["gpt-5", "gpt-5-mini"])
+    assert (without_digest(slot[0]), slot[0] == name) == (shown, shown == name)
+    assert key_of(slot) == key_of((name, 2))
+
+
+@pytest.mark.parametrize("named_by", ["first", f"case[{SECRET}]"])
+@pytest.mark.parametrize("first_budget", [None, 10, 20])
+async def test_a_case_with_an_agents_secret_is_run_once_and_keeps_its_name(
+    path, named_by, first_budget
+):
+    plan, ran = [("first", 1), (f"case[{SECRET}]", 1), (f"case[{SECRET}]", 2)], []
+    for budget in (first_budget, None, None):
+        with Suite("lamp", path, resume=path, max_tokens=budget) as suite:
+            for slot in (each for each in plan if not suite.is_finished(*each)):
+                async with suite.execution(*slot) as execution:
+                    model = ScriptedModel([say("Yes.", usage=Usage(9, 1))])
+                    agent = CopilotEval(provider=model, secrets=[SECRET] * (slot[0] == named_by))
+                    ran += [slot] * (await execution.run(agent, "Go.")).success
+        assert SECRET not in path.read_text(encoding="utf-8") + suite.summary()
+    assert (suite.passed, ran) == (True, plan)
+    rates = [(rate.name, rate.executions) for rate in load_suite_report(path).pass_rates()]
+    assert rates == [("first", 1), ("case[[REDACTED:secrets.0]]", 2)]
+
+
+async def test_a_case_with_another_secret_is_not_taken_for_the_finished_one(path):
+    assert (await attempt(path, [f"case[{SECRET}]"], secrets=[SECRET]))[0]
+    passed, report = await attempt(path, ["case[other77zz]"], secrets=["other77zz"])
+    assert (passed, report.total) == (False, 2)
+    assert report.errors[0].startswith("Several cases are saved as case[[REDACTED:secrets.0]]")
+
+
+async def test_a_recording_has_no_digest_from_which_to_guess_a_secret(path):
+    name, recording = f"case[{SECRET}]", path.with_name("recording.json")
+    _, report = await attempt(path, [name], secrets=[SECRET])
+    assert report.tests[0].properties == [("aitest.name_digest", key_of((name, 1))[0])]
+    report.tests[0].eval_result.source = "live"
+    RecordingFile(recording, Destination(path, path.parent), path.parent).merge(report)
+    assert load_suite_report(recording).tests[0].properties == []
+
+
+def test_a_secret_is_found_again_beside_one_of_the_environment():
+    found = secrets_behind("t[[REDACTED:KEY]+[REDACTED:secrets.1]]", f"t[[REDACTED:KEY]+{SECRET}]")
+    assert [(secret.label, secret.value) for secret in found] == [("secrets.1", SECRET)]
+
+
+@pytest.mark.parametrize("news", ["cut short", "failure", "budget"])
+async def test_news_without_a_run_reaches_a_file_that_was_saved(path, news):
+    agent = CopilotEval(provider=ScriptedModel([say("Yes.", usage=Usage(9, 1))]))
+    with Suite("lamp", path, max_tokens=10) as suite:
+        async with suite.execution("a") as execution:
+            await execution.run(agent, "Go.")
+        suite.save()
+        if news == "cut short":
+            suite.cut_short("Interrupted")
+        else:
+            async with suite.execution("b") as execution:
+                assert news == "budget"
+                await execution.run(agent, "Go.")
+    report = load_suite_report(path)
+    assert (report.complete, len(report.errors)) == (news == "failure", 1)
+    assert report.remainder.executions == [("b", 1)] * (news != "cut short")
 
 
 async def test_a_remainder_with_names_in_the_clear_is_still_resumed(path):

@@ -180,6 +180,28 @@ async def test_url(copilot_eval, url):
     assert (run.status, "1 passed, 1 deselected" in run.output) == (0, True)
 
 
+def test_what_remains_is_named_and_an_agents_secret_is_not(tmp_path):
+    source = """
+import os, pytest
+from agents import scripted
+@pytest.mark.parametrize("word", ["first", "hunter2x9", "last"])
+async def test_it(copilot_eval, word, aitest_model):
+    if word == os.environ.get("STOP"):
+        raise KeyboardInterrupt
+    agent = scripted(model=aitest_model, secrets=["hunter2x9"] * (word == "first"))
+    assert await copilot_eval(agent, "Go.")
+"""
+    project, options = Project(tmp_path, test_it=source), (RESUME, "--aitest-model=big")
+    ((left, _),) = project.run(*options, env={"STOP": "last"}).report.remainder.executions
+    assert left.startswith("test_it.py::test_it[big][#")
+    run = project.run(*options, "-k", "not last")
+    assert "still due, and left out: test_it.py::test_it[big-last]" in run.summary
+    run = project.run(*options)
+    assert (run.status, "1 passed, 2 deselected" in run.output) == (0, True), run.output
+    ids = [entry.name.partition("[big-")[2] for entry in run.report.tests]
+    assert ids == ["first]", "[REDACTED:secrets.0]]", "last]"]
+
+
 DIRECT = """
 import json, os
 def agent():

@@ -42,7 +42,8 @@ class Remainder(Record, kw_only=True):
 
     executions: list[tuple[str, int]]
     """The case and repetition of each execution that is known to be due, and is not finished.
-    Since a name may hold a secret, all of it but a test's file and function is a digest."""
+    A case that has not started has only its file, function and model, since the rest may hold an
+    agent's secret. A name that lacks a part ends with a digest of the whole."""
     errors: list[str]
     """Those of the suite's `errors` that running the rest mends, such as an interruption."""
 

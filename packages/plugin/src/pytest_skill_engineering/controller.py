@@ -113,7 +113,9 @@ class Controller:
         self._are_all_finished = collected.are_all_finished
         notices = []
         if self._suite or collected.gates or collected.evals:
-            notices = self.suite.plan(collected.slots, collected.evals, collected.gates)
+            notices = self.suite.plan(
+                collected.slots, collected.evals, collected.gates, collected.deselected
+            )
         self._terminal.add_notices(collected.notices + notices)
 
     # Workers

@@ -18,6 +18,8 @@ class Collected:
     """The case and repetition of each test, in the order of the file, if an option needs them."""
     evals: list[tuple[str, int]]
     """Those of the tests that use our fixtures."""
+    deselected: list[tuple[str, int]]
+    """In resuming, those of the tests that were collected and not selected."""
     are_all_finished: bool
     """Whether tests were selected, and the attempt that is resumed has done them all."""
     gates: dict[str, str]

@@ -21,6 +21,7 @@ class Planner:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._slots: list[tuple[str, int]] = []
+        self._deselected: list[tuple[str, int]] = []
         self._are_all_finished = False
         self._waits_for_first_round = settings.has_budget(config) and hasattr(config, "workerinput")
 
@@ -36,7 +37,7 @@ class Planner:
     # The outermost wrapper resumes last, once every other plugin has chosen and ordered.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        config = self._config
+        config, collected = self._config, list(items)
         try:
             for item in items:
                 settings.check_markers(item)
@@ -50,9 +51,11 @@ class Planner:
         if config.option.aitest_resume or config.option.aitest_baseline:
             self._slots = [slot_for(item) for item in items]
         if config.option.aitest_resume and (briefing := config.stash[LINK].ask(Brief())):
+            selected = set(items)
+            self._deselected = [slot_for(item) for item in collected if item not in selected]
             planned = list(zip(items, self._slots, strict=True))
-            finished = [item for item, slot in planned if slot in briefing.finished]
-            items[:] = [item for item, slot in planned if slot not in briefing.finished]
+            finished = [item for item, slot in planned if briefing.has_finished(slot)]
+            items[:] = [item for item, slot in planned if not briefing.has_finished(slot)]
             self._are_all_finished = bool(finished) and not items
             config.hook.pytest_deselected(items=finished)
         if settings.has_budget(config):  # Every case runs once before any runs twice.
@@ -72,6 +75,7 @@ class Planner:
             has_evals=has_evals,
             slots=self._slots,
             evals=[slot_for(item) for item in items if _is_to_be_saved(item)],
+            deselected=self._deselected,
             are_all_finished=self._are_all_finished,
             gates={slot_for(item)[0]: gate for item in items if (gate := _planned_gate(item))},
             first_round=[item.nodeid for item in in_rounds if (iteration_of(item) or 1) == 1],

@@ -41,6 +41,7 @@ from aitest_evidence import (
     to_json_value,
 )
 from aitest_evidence.records.entry import UNFINISHED
+from aitest_evidence.views.due import NAME_DIGEST_PROPERTY, digest_of
 from aitest_evidence.views.gates import MIN_PASS_RATE_PROPERTY
 
 
@@ -297,7 +298,7 @@ class Execution:
                 self._post(OverBudget(self.slot, self.over_budget, name))
             if failed_early:
                 error = self.redactor.text(f"{name} failed without a run: {verdict.error}")
-                self._post(FailedWithoutRun(self.slot, error))
+                self._post(FailedWithoutRun(self.slot, error, name))
             if self.results and is_saved:
                 fields, problems = self._entry_fields()
                 if verdict.cleanup_failed_too:
@@ -381,4 +382,6 @@ class Execution:
                 )
         if self.case.min_pass_rate is not None:
             properties.append((MIN_PASS_RATE_PROPERTY, float(self.case.min_pass_rate)))
+        if self.redactor.name(self.case.name) != self.slot[0]:
+            properties.append((NAME_DIGEST_PROPERTY, digest_of(self.slot[0])))
         return properties, problems

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from aitest_engine.suite.destination import Destination
-from aitest_engine.suite.names import Slot, slot_of
+from aitest_engine.suite.names import Slot
 from aitest_engine.suite.notices import RunEnded
 from aitest_evidence import (
     Environment,
@@ -24,6 +24,8 @@ from aitest_evidence import (
 )
 from aitest_evidence.io.sharing import Sharer
 from aitest_evidence.report import Remainder
+from aitest_evidence.views.due import key_of, planned_slot
+from aitest_evidence.views.executions import SavedExecution
 
 
 @dataclass
@@ -56,7 +58,7 @@ class Ledger:
 
     def note(self, errors: Iterable[str] = (), due: Iterable[Slot] = ()) -> None:
         """What resuming needs to know if the process is killed. It begins no journal."""
-        if any(note := (list(errors), sorted(due))):
+        if any(note := (list(errors), list(due))):
             self.report = None
             self._notes.append(note)
             with suppress(OSError):
@@ -86,11 +88,11 @@ class Ledger:
 
     def place_included(self, slots: Sequence[Slot]) -> None:
         """Give them the places that they would have had in this suite."""
-        positions = {slot: position for position, slot in enumerate(slots)}
+        positions = {key_of(slot): position for position, slot in enumerate(slots)}
         for execution in self._executions.values():
             if execution.position < 0:
-                first = execution.entries[0]
-                execution.position = positions.get(slot_of(first.name, first.iteration), -1)
+                slot = planned_slot(SavedExecution([execution.entries[0]]))
+                execution.position = positions.get(key_of(slot), -1)
 
     def settle(self, encoded: str) -> None:
         """Give the entries of one execution their test's outcome."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from aitest_engine.agent import CopilotEval
 from aitest_engine.guards.redaction import Redactor
-from aitest_evidence.redaction.redactor import saved_name
+from aitest_evidence.redaction.index import Secret
+from aitest_evidence.redaction.redactor import PLACEHOLDER, saved_name
 
 Slot = tuple[str, int]
 """A case's saved name and its repetition."""
@@ -19,6 +21,14 @@ OUTSIDE = "(outside any execution)"
 def slot_of(name: str, iteration: int | None) -> Slot:
     """That of a saved entry."""
     return saved_name(name), iteration or 1
+
+
+def secrets_behind(redacted: str, name: str) -> list[Secret]:
+    """What the placeholders stand for, where `redacted` is how `name` was saved."""
+    parts = PLACEHOLDER.split(redacted)  # Each text is followed by a label and a form.
+    found = re.fullmatch("(.+)".join(map(re.escape, parts[::3])), name, re.DOTALL)
+    pairs = zip(parts[1::3], found.groups(), strict=True) if found else ()
+    return [Secret(label, value) for label, value in pairs if not PLACEHOLDER.search(value)]
 
 
 class CaseNames:

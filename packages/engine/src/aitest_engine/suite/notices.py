@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from aitest_engine.guards.allowance import Spent
 from aitest_engine.models.replay.recording import Sham
 from aitest_engine.suite.names import Slot
+from aitest_evidence.views.due import Key, key_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,8 +20,13 @@ class Briefing:
     has_budget: bool
     budget_counts_cost: bool
     is_recording: bool
-    finished: frozenset[Slot]
+    finished: frozenset[Key]
     """What an earlier attempt has done."""
+    redacted_names: dict[str, str]
+    """The names from which an earlier attempt took an agent's secret, by their digests."""
+
+    def has_finished(self, slot: Slot) -> bool:
+        return key_of(slot) in self.finished
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +57,8 @@ class FailedWithoutRun:
 
     slot: Slot
     error: str
+    case: str
+    """The name to show, without secrets."""
 
 
 @dataclass(frozen=True)

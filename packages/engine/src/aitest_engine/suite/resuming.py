@@ -19,8 +19,16 @@ from aitest_evidence import (
 )
 from aitest_evidence.io.journal import read_journal
 from aitest_evidence.records.entry import results_of
+from aitest_evidence.redaction.redactor import PLACEHOLDER
 from aitest_evidence.report import refuse_a_recording
-from aitest_evidence.views.due import still_due, veiled
+from aitest_evidence.views.due import (
+    Key,
+    digest_of,
+    key_of,
+    planned_slot,
+    still_due,
+    without_digest,
+)
 from aitest_evidence.views.executions import SavedExecution, executions_of, is_finished
 
 
@@ -43,15 +51,21 @@ class Earlier:
             each for each in executions_of(_merged(reports)) if keeps_replays or not each.is_replay
         ]
         self.entries = [entry for execution in executions for entry in execution.entries]
-        self.finished: dict[Slot, SavedExecution] = {
-            slot_of(each.name, each.iteration): each
+        self.finished: dict[Key, SavedExecution] = {
+            key_of(planned_slot(each)): each
             for each in sorted(executions, key=_start)
             if each.is_finished
         }
         """Of a test that was rerun, the last attempt."""
-        self.begun = {slot_of(each.name, each.iteration) for each in executions}
         due = (slot for each in reports if each.remainder for slot in each.remainder.executions)
-        self.owed = set(still_due(due, executions)) - veiled([slot_of(OUTSIDE, None)])
+        outside = key_of(slot_of(OUTSIDE, None))
+        self.owed = [slot for slot in still_due(due, executions) if key_of(slot) != outside]
+        self.redacted_names = {
+            digest_of(name): shown
+            for name, _ in (*self.owed, *map(planned_slot, executions))
+            if (shown := without_digest(name)) != name and PLACEHOLDER.search(shown)
+        }
+        """The names that lost an agent's secret, by the digests of the planned ones."""
         self.was_incomplete = any(report.complete is False for report in reports)
         self.errors = list(dict.fromkeys(error for each in reports for error in _lasting(each)))
         """What went wrong that running the rest does not mend."""

@@ -12,9 +12,10 @@ from aitest_engine.guards.redaction import Redactor
 from aitest_engine.harness import Harness, paying_from
 from aitest_engine.models.replay.recording import Recording, Replay, Sham
 from aitest_engine.suite.execution import Case, Execution
-from aitest_engine.suite.names import CaseNames
+from aitest_engine.suite.names import CaseNames, secrets_behind
 from aitest_engine.suite.notices import Briefing, Notice, OverBudget
 from aitest_evidence import EvalResult, SuiteReport
+from aitest_evidence.views.due import digest_of
 
 
 class Runner:
@@ -33,7 +34,7 @@ class Runner:
         """`post` and `ask` reach `Suite.receive` from any thread. `ask` waits for its answer."""
         self._post, self._settings = post, replace(settings, for_recording=briefing.is_recording)
         self._recording = Recording(recorded) if recorded else None
-        self._names = names
+        self._names, self._redacted_names = names, briefing.redacted_names
         self._purse = Purse(
             runner=self,
             spend=ask if briefing.has_budget else None,
@@ -47,6 +48,9 @@ class Runner:
     def begin(self, case: Case, properties: list[tuple[str, Any]]) -> Execution:
         """`properties` is the list to which the test adds its own."""
         settings, slot = self._settings, self._names.slot(case.name, case.iteration)
+        if earlier := self._redacted_names.get(digest_of(slot[0])):
+            # The agent that named the secret may be in a test that is finished, and so left out.
+            self.redactor.keep(secrets_behind(earlier, slot[0]))
         if self._recording:
             settings = replace(settings, replay=self._recording.replay(*slot))
         return Execution(case, slot, settings, self.redactor, self._post, self._purse, properties)

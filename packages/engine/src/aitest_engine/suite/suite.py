@@ -43,9 +43,10 @@ from aitest_evidence import (
     EvidenceError,
     SuiteReport,
     merge_reports,
+    redacted,
 )
 from aitest_evidence.report import Remainder, refuse_a_recording
-from aitest_evidence.views.due import still_due
+from aitest_evidence.views.due import digest_of, key_of, planned_slot, still_due
 from aitest_evidence.views.executions import SavedExecution, executions_of
 from aitest_evidence.views.gates import percentage
 
@@ -91,9 +92,12 @@ class Suite:
         self._recorded, self._live_if_changed = replay, live_if_changed
         self._lock = threading.RLock()  # Notices come from the engine's and the workers' threads.
         self._ledger = Ledger(self.destination, name)
-        self._findings, self._agenda, self._names = Findings(), Agenda(), CaseNames()
-        self._planned_names: dict[str, str] = {}
-        """By the name in the entries."""
+        self._findings, self._agenda, self._names = Findings(), Agenda(models), CaseNames()
+        self._digests: dict[str, str] = {}
+        """That of each planned name, by the name in the entries."""
+        self._deselected: Sequence[Slot] = ()
+        self._saved_state: object = None
+        """What the last save said beyond the entries, of which the ledger sees no change."""
         self._inherited: list[SavedExecution] = []
         self._earlier = None if resume is None else self._resume(Path(resume).absolute())
         self._here: InProcess | None = None
@@ -106,7 +110,10 @@ class Suite:
             self.destination.adopt_present_file()
         self._ledger.include(earlier.entries)
         self._inherited += earlier.finished.values()
-        self._agenda = Agenda(earlier.owed, was_incomplete=earlier.was_incomplete)
+        self._digests = {each.name: key[0] for key, each in earlier.finished.items()}
+        self._agenda = Agenda(
+            self._standards.models, earlier.owed, was_incomplete=earlier.was_incomplete
+        )
         self._ledger.note(due=earlier.owed)
         self._add_errors(*earlier.errors)
         return earlier
@@ -146,7 +153,7 @@ class Suite:
     ) -> bool:
         """Whether the attempt that is resumed has done this, so that it is to be left out."""
         slot = self._names.slot(self._case_name(name, model), iteration)
-        is_finished = self._earlier is not None and slot in self._earlier.finished
+        is_finished = self._earlier is not None and key_of(slot) in self._earlier.finished
         if is_finished:
             with self._lock:
                 self._agenda.select([slot])
@@ -216,6 +223,7 @@ class Suite:
             budget_counts_cost=self._budget.max_cost_usd is not None,
             is_recording=self._recording is not None,
             finished=frozenset(self._earlier.finished if self._earlier else ()),
+            redacted_names=self._earlier.redacted_names if self._earlier else {},
         )
 
     def note_environment(self) -> Environment:
@@ -224,18 +232,25 @@ class Suite:
             return self._ledger.note_environment(self._root)
 
     def plan(
-        self, slots: Sequence[Slot], evals: Sequence[Slot], gates: Mapping[str, str]
+        self,
+        slots: Sequence[Slot],
+        evals: Sequence[Slot],
+        gates: Mapping[str, str],
+        deselected: Sequence[Slot] = (),
     ) -> list[str]:
         """Take the executions that are due, in order. Returns what to say before they run.
 
         `evals` has those that are known to need a run, and `gates` the cases with their own.
+        `deselected` lets the summary name what was still due, and is left out.
         """
         with self._lock:
             self._ledger.place_included(slots)
             self._agenda.select(slots, evals)
-            self._ledger.note(due=evals)
-            kept = {execution.name for execution in self._inherited}
-            self._standards.await_gates({c: rate for c, rate in gates.items() if c not in kept})
+            self._deselected = deselected
+            self._ledger.note(due=self._agenda.due(if_cut_short=True))
+            kept = {key_of(planned_slot(execution))[0] for execution in self._inherited}
+            awaited = {case: rate for case, rate in gates.items() if digest_of(case) not in kept}
+            self._standards.await_gates(awaited)
         return [
             *lines.announce_resuming(self._earlier),
             *lines.announce_baseline(self._standards.baseline, slots),
@@ -262,29 +277,23 @@ class Suite:
                 self._ledger.settle(notice.verdict)
             case FailedWithoutRun():
                 self._findings.mendable_errors.append(notice.error)
-                self._agenda.leave_undone(notice.slot)
+                self._agenda.leave_undone(notice.slot, notice.case)
             case Challenged():
                 self._findings.challenged.append(notice)
             case OverBudget():
                 self._findings.over_budget.append(notice)
                 self._findings.budget_errors[:] = [notice.reason.removesuffix(".")]
                 if notice.slot:
-                    self._agenda.leave_undone(notice.slot)
+                    self._agenda.leave_undone(notice.slot, notice.case)
 
     def _take_run(self, ended: RunEnded) -> None:
         saved, planned = self._ledger.add_run(ended).name, ended.slot[0]
         self._agenda.mark_started(ended.slot)
         self.excuse_gate(planned)  # Its entries now say what its gate is.
-        if self._planned_names.setdefault(saved, planned) != planned:
+        if self._digests.setdefault(saved, digest := digest_of(planned)) != digest:
             self._add_errors(
                 f"Several cases are saved as {saved}, since their names differ only in an agent's"
                 " secret. Give them names or ids without it."
-            )
-        if saved != planned and self._earlier and (saved, ended.slot[1]) in self._earlier.begun:
-            self._add_errors(
-                f"{saved} could not be matched with its earlier attempt, since its name holds an"
-                " agent's secret, and it ran again. Give it a name or id without it, and start"
-                " afresh."
             )
 
     def excuse_gate(self, case: str) -> None:
@@ -320,14 +329,12 @@ class Suite:
     def save(self) -> None:
         """Write the file, unless it already has everything."""
         with self._lock:
-            if self._ledger and self._ledger.report is None:
-                found = self._all_findings()
+            found = self._all_findings()
+            state = complete, errors, left = found.is_complete, found.errors, self._remainder(found)
+            if self._ledger and (self._ledger.report is None or state != self._saved_state):
+                self._saved_state = state
                 self._ledger.publish(
-                    self._ledger.draft(
-                        complete=found.is_complete,
-                        errors=found.errors,
-                        remainder=self._remainder(found),
-                    )
+                    self._ledger.draft(complete=complete, errors=errors, remainder=left)
                 )
                 if self._earlier and not self._ledger.save_error:
                     self._earlier.remove_spent_journals()
@@ -358,6 +365,13 @@ class Suite:
                 inherited=self._inherited,
             )
 
+    def _names_left_out(self) -> list[str]:
+        """As fully as this process knows them, less the secrets that any attempt has shown."""
+        known = {digest_of(name): name for name, _ in self._deselected}
+        known |= self._earlier.redacted_names if self._earlier else {}
+        names = {known.get(digest_of(name), name) for name, _ in self._agenda.left_out}
+        return sorted(map(redacted, names))
+
     def summary_lines(self, verdict: SuiteVerdict) -> list[tuple[str, bool]]:
         """What comes before the verdict, each with whether it is bad news. There may be none."""
         ledger, findings = self._ledger, verdict.findings
@@ -365,6 +379,7 @@ class Suite:
             *lines.describe_journals(self.destination.other_journals()),
             *lines.describe_evidence(ledger, self.destination, self._standards.models, findings),
             *lines.describe_over_budget(findings.over_budget),
+            *lines.describe_still_due(self._names_left_out()),
         ]
         if ledger and self._recording:
             found += lines.describe_recording(self._recording)

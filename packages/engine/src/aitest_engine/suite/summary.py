@@ -154,6 +154,11 @@ def describe_over_budget(refusals: list[OverBudget]) -> Iterator[Line]:
         yield _plain(f"  {number:>7}  {case}")
 
 
+def describe_still_due(names: list[str]) -> Iterator[Line]:
+    if names:
+        yield _bad(f"still due, and left out: {_first_of(names)}")
+
+
 def describe_changes(changes: ReportChanges | None) -> Iterator[Line]:
     if changes is None:
         return

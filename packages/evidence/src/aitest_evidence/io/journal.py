@@ -27,7 +27,7 @@ from aitest_evidence.records.versions import SCHEMA_VERSION
 from aitest_evidence.redaction.routes import redacted
 from aitest_evidence.report import Environment, Remainder, SuiteReport
 from aitest_evidence.text import printable
-from aitest_evidence.views.due import still_due, veiled
+from aitest_evidence.views.due import still_due
 from aitest_evidence.views.executions import executions_of
 
 
@@ -83,7 +83,7 @@ class Journal:
 
     def note(self, errors: Iterable[str], due: Iterable[tuple[str, int]]) -> None:
         """Add to the suite's errors, and to the cases and repetitions that it has to do."""
-        self._append(encode(_Note(redacted(list(errors)), sorted(veiled(due)))) + b"\n")
+        self._append(encode(_Note(redacted(list(errors)), still_due(due))) + b"\n")
 
     def _write(self, run_id: str | None, entry: TestReport, like: EvalResult | None = None) -> None:
         self._append(encode(_Line(run_id, redacted(with_json_properties(entry)[0], like))) + b"\n")

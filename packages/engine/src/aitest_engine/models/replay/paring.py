@@ -34,6 +34,7 @@ from aitest_evidence import (
 )
 from aitest_evidence.mapping import map_text
 from aitest_evidence.redaction.marks import is_marked_redacted, mark_redacted
+from aitest_evidence.views.due import NAME_DIGEST_PROPERTY
 
 _TOOL_INPUT = "tool:"
 _SHORT_DIGEST = 16
@@ -53,6 +54,7 @@ def pared(entry: TestReport) -> TestReport:
         parameters=None,
         error=entry.error if entry.finished is None else None,  # It then tells if it finished.
         failure=None,
+        properties=[pair for pair in entry.properties if pair[0] != NAME_DIGEST_PROPERTY],
         duration_ms=_in_whole_ms(entry.duration_ms),
         docstring=None,
         class_docstring=None,
