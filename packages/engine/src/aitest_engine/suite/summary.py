@@ -40,7 +40,7 @@ _NOT_CHALLENGED = (
 )
 _SHAM_FINDINGS = {
     "idle": 'WEAK: these pass when the model makes no call and says "Done." (idle). Check the state'
-    " that the task should change, or what a tool returned:",
+    " that the task should change, in a function fixture, or what a tool returned:",
     "failing": "WEAK: these pass when every call fails (failing). Check a call's success or its"
     " result, and not only that it was made:",
     "claiming": "note: these pass on the model's words alone (claiming). That is right for a"
@@ -56,7 +56,8 @@ def describe_journals(journals: list[Path]) -> Iterator[Line]:
     for journal in journals:
         yield _bad(
             f"unpublished runs: {journal} is the journal of another suite, which was killed,"
-            " could not save, or is still going. Read it with recover_suite_report, then delete it."
+            " could not save, or is still going. Once that has ended, read it with"
+            " recover_suite_report, then delete it."
         )
 
 
