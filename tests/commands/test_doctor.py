@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from aitest_engine import CopilotEval, run_copilot
+from aitest_engine.session.failures import unexpected
 from aitest_engine.testing import say
 from aitest_evidence import redacted
 from pytest_skill_engineering.commands.main import main
@@ -108,12 +110,21 @@ def test_a_refused_token_fails_if_it_is_meant_for_copilot(doctor, monkeypatch, v
     assert EXPIRED not in str(found)
 
 
-def test_a_service_that_is_down_points_to_the_network(doctor, monkeypatch):
-    with HostedCopilot([]) as stopped:
-        stopped.log_in(monkeypatch)
-    status, found = doctor()
+def test_a_service_that_is_down_points_to_the_network(doctor, server, monkeypatch):
+    server.log_in(monkeypatch)
+    monkeypatch.setenv("FOR_A_RUNTIME_OF_ITS_OWN", "1")  # A warm one remembers its login.
+    with socket.socket() as deaf:  # It keeps the port from other tests' servers.
+        deaf.bind(("127.0.0.1", 0))
+        for name in (name for name, value in server.environment().items() if value == server.url):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        status, found = doctor()
     assert status == 1
     assert "Check the network" in found["login"]
+
+
+def test_a_service_that_goes_down_after_the_login_points_there_too():
+    error = OSError("error sending request for url (http://127.0.0.1:1/meta): client error")
+    assert "Check the network" in unexpected(error, started=False).message
 
 
 def test_offline_it_tries_no_login(doctor, server, monkeypatch):

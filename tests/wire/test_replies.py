@@ -179,10 +179,10 @@ async def test_a_history_that_the_end_overtakes_is_waited_for(monkeypatch):
         else:
             receive(message, event)
 
-    async def deliver_while_waiting(log, has_arrived):
+    async def deliver_while_waiting(log, *arguments):
         if held and log.payloads(Idle):
             asyncio.get_running_loop().call_soon(held.pop())
-        await wait(log, has_arrived)
+        await wait(log, *arguments)
 
     monkeypatch.setattr(Message, "receive", hold_history)
     monkeypatch.setattr(EventLog, "catch_up", deliver_while_waiting)

@@ -25,7 +25,7 @@ def unexpected(error: Exception, *, started: bool) -> RunStopped:
     cause = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
     if refusal := re.search(r"Failed to fetch Copilot user info: (40[13].*)", cause):
         cause = f"GitHub refused the token ({refusal[1]}). {HOW_TO_LOG_IN}"
-    elif "network fetch failed" in cause:
+    elif "network fetch failed" in cause or "error sending request for url" in cause:
         cause += f". {CHECK_THE_NETWORK}"
     elif "overridesBuiltInTool" in cause:
         cause = f"A tool has the name of one of Copilot's own. Rename it. The runtime says: {cause}"
